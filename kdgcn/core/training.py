@@ -8,6 +8,7 @@ __all__ = ['Snapshot', 'validation_split', 'train', 'length_batches', 'batched_l
 # %% ../../nbs/core/060_training.ipynb #9f2c9cf3
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
+from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -94,6 +95,7 @@ def train_in_batches(
     training, validation = validation_split(targets, seed)
     labels = torch.as_tensor(targets, device=device)
     batch_size = min(batch_size, max(4, len(training) // 20))  # small sets need steps too
+    averaged, steps, memory = deepcopy(network), count(), 2 * len(training) / batch_size
 
     def losses() -> Iterator[Tensor]:
         network.train()
@@ -101,19 +103,24 @@ def train_in_batches(
             with mixed_precision(device):
                 loss = F.cross_entropy(network(inputs(training[batch])), labels[training[batch]])
             yield loss
+            with torch.no_grad():
+                weight = max(1 / memory, 9 / (9 + next(steps)))
+                torch._foreach_lerp_(
+                    list(averaged.parameters()), list(network.parameters()), weight
+                )
 
     def validate() -> float | None:
         if not len(validation):
             return None
         with mixed_precision(device):
-            logits = batched_logits(network, lambda r: inputs(validation[r]), lengths[validation])
+            logits = batched_logits(averaged, lambda r: inputs(validation[r]), lengths[validation])
         right = logits.softmax(1)[np.arange(len(validation)), targets[validation]]
         errors = logits.argmax(1).numpy() != targets[validation]
         return float(errors.mean() - right.mean() / len(validation))  # confidence breaks ties
 
     optimizer = torch.optim.Adam(network.parameters(), learning_rate, fused=True)
     best, history = train(
-        optimizer, losses, validate, lambda: deepcopy(network.state_dict()), max_epochs, patience
+        optimizer, losses, validate, lambda: deepcopy(averaged.state_dict()), max_epochs, patience
     )
     network.load_state_dict(best)
     return history

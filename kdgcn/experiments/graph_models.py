@@ -18,9 +18,10 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
 from ..core.training import batched_logits, train_in_batches, validation_split
-from .runs import LEDGER, Scorer, targets_of
+from .runs import LEDGER, Scorer, SharedEncoder, targets_of
 from ..graph.building import GraphRecipe
 from ..graph.text_graph import TextGraph
+from ..knowledge.encoder import MINILM
 from ..knowledge.parser import BuiltinParser
 from ..models.kdgcn import KDGCNClassifier
 from ..models.sparse_product import SparseMatrix
@@ -108,17 +109,10 @@ class ChebyshevCNN(nn.Module):
 
 
 def graph_cnn(data: Benchmark, seed: int) -> Scorer:
-    from kdgcn.knowledge.encoder import MINILM, SentenceEncoder
 
     tokens = paper_preprocessing(data.name)(data.train_texts + data.test_texts)
     tokens = tokens.keep(np.argsort(np.argsort(-np.bincount(tokens.ids), kind="stable")) < 10_000)
-    vectors = F.normalize(
-        torch.tensor(
-            LEDGER.latest(
-                "words", tuple(tokens.words), lambda: SentenceEncoder(MINILM).embed(tokens.words)
-            )
-        )
-    )
+    vectors = F.normalize(torch.tensor(SharedEncoder(MINILM).embed(tokens.words)))
     similarity, nearest = (vectors @ vectors.T).fill_diagonal_(0).topk(16)
     rows = np.arange(0, nearest.numel() + 1, 16)
     edges = sparse.csr_array(

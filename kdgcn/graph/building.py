@@ -34,7 +34,7 @@ def estimate_bytes(tokens: Tokens, window: int, bytes_per_node: int) -> float:
     if edges > 5e7:
         order = np.random.default_rng(0).permutation(len(tokens))
         order = order[: max(2, int(len(tokens) * 1e7 / (2 * len(tokens.ids) * window)))]
-        samples = (Tokens.from_lists([tokens[i] for i in rows]) for rows in (order[::2], order))
+        samples = tokens.take(order[::2]), tokens.take(order)
         half, whole = (1 + cooccurrence_pmi(sample, window).nnz for sample in samples)
         edges = min(edges, whole * (len(tokens) / len(order)) ** np.log2(whole / half))
     return 45 * (edges + 2 * len(tokens.ids)) + bytes_per_node * (

@@ -9,7 +9,8 @@ __all__ = ['MINILM', 'E5', 'MULTILINGUAL', 'MAX_PIECES', 'SentenceEncoder']
 import hashlib
 import os
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,16 +41,19 @@ def _load(name: str, device: str, dtype: Any) -> tuple[Any, str]:
     for key, weight in sorted(model.state_dict().items()):
         if "pooler" not in key:  # unused, and random where a checkpoint has none
             digest.update(weight.float().contiguous().numpy())
-    probe = model.float().encode("A probe of the pooling.", normalize_embeddings=True)
-    digest.update(repr(probe.shape).encode())
+    digest.update(repr([getattr(module, "pooling_mode", None) for module in model]).encode())
     return model.to(device, dtype).eval(), digest.hexdigest()[:32]
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #1043effd
 class SentenceEncoder:
-    "The frozen sentence-transformers model `name`. With `fingerprint`, no other is accepted."
+    "The frozen sentence-transformers model `name`."
 
-    def __init__(self, name: PathLike, device: str = "cpu", fingerprint: str | None = None) -> None:
-        self.name, self.device, self.expected = os.fspath(name), device, fingerprint
+    expected: str | None = None  # the only fingerprint to accept
+
+    def __init__(self, name: PathLike, device: str = "cpu") -> None:
+        self.name = os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
+        self.device = device
+        self.prefix = "query: " if "e5-" in os.path.basename(self.name) else ""  # as E5 was trained
 
     def _loaded(self) -> tuple[Any, str]:
         from kdgcn.core.devices import check_device, fast_dtype
@@ -71,9 +75,21 @@ class SentenceEncoder:
             )
         return model, fingerprint
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return self._loaded()[1]
+    @property
+    def record(self) -> dict[str, Any]:
+        "What a model file keeps of this encoder."
+        return {"name": self.name, "fingerprint": self._loaded()[1], "prefix": self.prefix}
+
+    @staticmethod
+    def restore(record: dict[str, str], given: Any, device: str) -> "SentenceEncoder":
+        "The encoder in `record`, found through `given` if that is an encoder."
+        encoder = (
+            copy(given)
+            if isinstance(given, SentenceEncoder)
+            else SentenceEncoder(record["name"], device)
+        )
+        encoder.expected, encoder.prefix = record["fingerprint"], record["prefix"]
+        return encoder
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         "One vector of length 1 for each text."
@@ -81,7 +97,10 @@ class SentenceEncoder:
 
         model = self._loaded()[0]
         # Cut first, so that tokenizing is bounded too. Tokenizers reject lone surrogates.
-        texts = [text[: 12 * MAX_PIECES].encode(errors="replace").decode() for text in texts]
+        texts = [
+            self.prefix + text[: 12 * MAX_PIECES].encode(errors="replace").decode()
+            for text in texts
+        ]
         limit, vectors = (
             min(MAX_PIECES, model.max_seq_length),
             np.empty((len(texts), 0), np.float32),

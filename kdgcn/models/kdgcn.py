@@ -16,7 +16,7 @@ from scipy import sparse, special
 from ..core.checks import check_number
 from ..graph.building import GraphRecipe
 from ..graph.text_graph import TextGraph, attach
-from .estimator import TextEstimator
+from .estimator import ConceptShare, TextEstimator
 from ..text.tokens import look_up, positions_of, tokenize
 
 if TYPE_CHECKING:  # PyTorch is slow to load, and predicting does not need it
@@ -118,3 +118,13 @@ class KDGCNClassifier(GraphRecipe, TextEstimator):
     def _probabilities(self, texts: list[str]) -> np.ndarray:
         rows = self.attach(texts)
         return self._softmax(rows, self.messages_, rows)
+
+    def concept_shares(self, text: str) -> list[ConceptShare]:
+        "What each concept adds to the logits of `text`."
+        row, edges = self.attach([text]).toarray()[0], self.word_concept_.tocoo()
+        shares, used = row[edges.row, None] * self.concept_messages_, row[edges.row] > 0
+        groups = {self.concepts_[c]: used & (edges.col == c) for c in np.unique(edges.col[used])}
+        return [
+            (name, [self.words_[w] for w in edges.row[at]], shares[at].sum(0))
+            for name, at in groups.items()
+        ]

@@ -24,15 +24,23 @@ def open_bytes(path: PathLike, mode: str = "rb") -> Any:
     return gzip.open(path, mode) if str(path).lower().endswith(".gz") else open(path, mode)
 
 
+@contextmanager
+def _whole(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is not a whole gzip file: copy it afresh") from None
+
+
 def detect_encoding(path: PathLike) -> str:
-    with open_bytes(path) as file:
+    with _whole(path), open_bytes(path) as file:
         sample = bytearray(b"".join(file.readlines(4096)))
         while len(sample) < 150_000 and (lines := file.readlines(1 << 20)):
             sample += b"".join([line for line in lines if not line.isascii()])
-    encoding = chardet.detect(bytes(sample), prefer_superset=True)["encoding"]
+    encoding = chardet.detect(bytes(sample), prefer_superset=not sample.isascii())["encoding"]
     if encoding is None:
         raise InputError(f"{path} does not look like text: save it as UTF-8, or give --encoding")
-    return encoding
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 @contextmanager
@@ -40,14 +48,12 @@ def open_text(path: PathLike, encoding: str | None = None) -> Iterator[IO[str]]:
     "Open `path` as text, with its line ends untouched."
     try:
         encoding = encoding or detect_encoding(path)
-        with io.TextIOWrapper(open_bytes(path), encoding, newline="") as file:
+        with _whole(path), io.TextIOWrapper(open_bytes(path), encoding, newline="") as file:
             yield file
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(
             f"{path} is not all {encoding}: name its encoding with --encoding"
         ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path} is not a whole gzip file: copy it afresh") from None
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
