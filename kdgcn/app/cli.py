@@ -46,6 +46,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts are removed
+    sys.unraisablehook = lambda _: None  # on a full disk, libraries fail again as they clean up
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     if status := run():

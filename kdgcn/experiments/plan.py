@@ -72,6 +72,7 @@ PLAN = {
             {"attention": False},
         ),
         *runs("ecka", ECKA_SETS, 5, {"levels": ["word"], "attention": False}),
+        *runs("ecka", ["agnews", "trec"], 1, {"word2vec": True}),
         *runs("ecka", PAPER_SETS, 1),
     ],
     "default": [

@@ -19,11 +19,12 @@ from .runs import Scorer, SharedEncoder, targets_of
 from ..knowledge.encoder import MINILM
 from ..models.attention_cnn import Level
 from ..models.ecka import ECKAClassifier
-from ..text.benchmarks import Benchmark, paper_preprocessing
+from ..text.benchmarks import Benchmark, extra_file, paper_preprocessing
 
 # %% ../../nbs/experiments/511_sequence_models.ipynb #388336c9
-def ecka(data: Benchmark, seed: int, **settings: Any) -> Scorer:
-    model = ECKAClassifier(**{"vectors": SharedEncoder(MINILM), **settings}, random_state=seed)
+def ecka(data: Benchmark, seed: int, word2vec: bool = False, **settings: Any) -> Scorer:
+    vectors = extra_file("pruned.word2vec.txt") if word2vec else SharedEncoder(MINILM)
+    model = ECKAClassifier(vectors=vectors, **settings, random_state=seed)
     model.fit(data.train_texts, data.train_labels)
     return lambda: model.predict_proba(data.test_texts)
 

@@ -17,7 +17,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import kdgcn
-from ..core.checks import check_texts, class_array, encode_labels
+from ..core.checks import check_number, check_texts, class_array, encode_labels
 from ..core.errors import InputError, ModelFileError, SourceError
 from ..core.files import PathLike
 from ..core.model_file import read_state, write_state
@@ -116,6 +116,7 @@ class TextEstimator(ClassifierMixin, _Fitted):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
+        check_number("random_state", seed, 0, 2**32 - 1)
         fitted = type(self)(**self.get_params(deep=False))  # a failed fit leaves `self` as it was
         fitted.classes_, fitted.class_shares_ = classes, np.bincount(targets) / len(targets)
         transduced = fitted._fit(texts, targets, others, int(seed))
@@ -128,10 +129,13 @@ class TextEstimator(ClassifierMixin, _Fitted):
             0.7,
             None,
         )
-        self.__dict__ = {
-            **{k: v for k, v in vars(self).items() if k.startswith("_metadata")},
-            **vars(fitted),
-        }
+        for name in [
+            name
+            for name in vars(self)
+            if isinstance(getattr(type(self), name, None), cached_property)
+        ]:
+            delattr(self, name)
+        vars(self).update(vars(fitted))
         return self
 
     def _shares_where_blank(self, probabilities: np.ndarray, texts: list[str]) -> np.ndarray:

@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import MAKERS
+from safetensors.numpy import save
+
+from kdgcn import ModelFileError, SourceError, load
+from kdgcn.core import model_file
+from kdgcn.knowledge import Gazetteer
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize("name", ["kdgcn", "ecka", "default"])
+def test_version_1_files_still_predict(name):
+    expected = json.loads((RELEASED / "expected.json").read_text())
+    found = load(RELEASED / f"v1-{name}.kdgcn").predict_proba(expected["texts"])
+    np.testing.assert_allclose(found, expected[name], atol=1e-3)
+
+
+def test_any_damage_is_a_clear_error(write):
+    whole = (RELEASED / "v1-kdgcn.kdgcn").read_bytes()
+    flips = [
+        whole[:i] + bytes([whole[i] ^ 0x55]) + whole[i + 1 :]
+        for i in range(0, len(whole), len(whole) // 40)
+    ]
+    for content in [
+        b"",
+        b"text,label\n",
+        whole[:-1],
+        whole[:100],
+        save({"x": np.zeros(1)}),
+        *flips,
+    ]:
+        with pytest.raises(ModelFileError):
+            load(write("m.kdgcn", content))
+
+
+def test_newer_and_oversized_files_are_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        model_file.write_state(tmp_path / "m", {})
+    with pytest.raises(ModelFileError, match="newer.*upgrade"):
+        load(tmp_path / "m")
+    monkeypatch.setattr(model_file, "MAX_FILE_BYTES", 10)
+    with pytest.raises(ModelFileError, match="limit"):
+        load(tmp_path / "m")
+
+
+def test_a_model_names_the_source_that_it_needs(tmp_path):
+    linker, texts = Gazetteer([("rex", "poodle"), ("strad", "violin")]), ["rex", "strad"]
+    MAKERS["sparse"](linker=linker).fit(texts, [0, 1]).save(tmp_path / "m")
+    with pytest.raises(SourceError, match="needs the Gazetteer.*linker="):
+        load(tmp_path / "m").predict(texts)
+    assert load(tmp_path / "m", linker=linker).predict(texts).tolist() == [0, 1]
