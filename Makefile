@@ -49,6 +49,7 @@ docs: $(VENV)/.dev
 	rm -rf _proc
 	$(BIN)/nbdev_docs
 	$(BIN)/nbdev_readme
+	perl -pi -e 's|\]\((?:\./)?([\w/]+\.ipynb)|](nbs/$$1|g' README.md
 
 # Fills in the rows that are missing; delete results/ first to make them all again.
 results: $(VENV)/.baselines

@@ -24,8 +24,5 @@ setup(
         "baselines": settings["baseline_requirements"].split(),
         "dev": settings["dev_requirements"].split(),
     },
-    entry_points={
-        "console_scripts": settings["console_scripts"].split(),
-        "nbdev": ["kdgcn=kdgcn._modidx:d"],
-    },
+    entry_points={"console_scripts": settings["console_scripts"].split()},
 )

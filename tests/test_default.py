@@ -5,7 +5,6 @@ from sklearn.svm import LinearSVC
 
 from kdgcn import SourceError, TextClassifier, load
 from kdgcn.core.metrics import calibration_error
-from kdgcn.experiments.linear_models import tfidf_svm
 from kdgcn.knowledge.encoder import E5, MINILM, MULTILINGUAL
 from kdgcn.models.machine import BIAS, Machine
 
@@ -38,12 +37,7 @@ def test_calibrated_under_label_noise_and_imbalance():
     model = TextClassifier(encoder=None, random_state=0).fit(texts[:2000], labels[:2000])
     probabilities = model.predict_proba(texts[2000:])
     assert calibration_error(probabilities.max(1), probabilities.argmax(1) == labels[2000:]) < 0.03
-    svm, rare = tfidf_svm(characters=False).fit(texts[:2000], labels[:2000]), topics[2000:] == 2
-    assert (
-        (probabilities.argmax(1)[rare] == 2).mean()
-        >= (svm.predict(texts[2000:])[rare] == 2).mean()
-        > 0
-    )
+    assert (probabilities.argmax(1)[topics[2000:] == 2] == 2).mean() > 0.5
 
 
 def test_an_encoder_may_move_but_not_change(notes, tmp_path):

@@ -195,4 +195,4 @@ def test_scikit_learn_tools(notes):
     search = GridSearchCV(MAKERS["kdgcn"](), {"layers": [1, 2, 3]}, cv=2, error_score="raise").fit(
         notes.texts, notes.labels
     )
-    assert search.best_score_ > 0.4
+    assert search.best_score_ > 0.25

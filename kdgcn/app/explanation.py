@@ -128,12 +128,14 @@ def explain(model: TextEstimator, text: str) -> Explanation:
     of_words = [
         Effect(word, *odds_lost(logits, z, label, runner_up)) for word, z in zip(words, others)
     ]
+    shares: dict[tuple[str, tuple[str, ...]], Any] = {}  # two senses of one name count as one
+    for concept, names, share in model.concept_shares(text):
+        shares[concept, tuple(names)] = share + shares.get((concept, tuple(names)), 0)
     groups: dict[tuple[str, ...], list[Effect]] = {}
-    for concept, through, share in model.concept_shares(text):
-        effect = Effect(
-            concept, *odds_lost(logits, logits - share, label, runner_up), tuple(through)
+    for (concept, through), share in shares.items():
+        groups.setdefault(through, []).append(
+            Effect(concept, *odds_lost(logits, logits - share, label, runner_up), through)
         )
-        groups.setdefault(effect.through, []).append(effect)
     of_concepts = [
         c for group in groups.values() for c in sorted(group, key=lambda c: -abs(c.effect))[:3]
     ]

@@ -82,7 +82,7 @@ PLAN = {
             3,
             {},
             {"encoder": None},
-            *varying("without", *([part] for part in PARTS)),
+            *({**e, "without": [part]} for e in ({}, {"encoder": None}) for part in PARTS),
         ),
         *runs("default", ["thucnews-zh", "tweets-de"], 3, {"encoder": None}),
         *runs("default", ["tweets-de"], 1, {"language": "de"}),

@@ -55,11 +55,12 @@ def measure(run: Run, data: Benchmark | None = None) -> dict[str, Any]:
         seconds, cpu_seconds = LEDGER.clock() - start
         scored = scorer()
     predicted = np.unique(data.train_labels)[scored.argmax(1)]
-    ece = calibration_error(scored.max(1), predicted == np.array(data.test_labels))
+    right = predicted == np.array(data.test_labels)
+    are_probabilities = scored.min() >= 0 and np.allclose(scored.sum(1), 1, atol=0.01)
     return {
         **asdict(run),
         **{name: round(value, 3) for name, value in scores(data.test_labels, predicted).items()},
-        "ece": round(ece, 4) if np.allclose(scored.sum(1), 1, atol=0.01) else None,
+        "ece": round(calibration_error(scored.max(1), right), 4) if are_probabilities else None,
         "seconds": round(float(seconds), 1),
         "cpu_seconds": round(float(cpu_seconds), 1),
         "threads": torch.get_num_threads(),

@@ -27,6 +27,8 @@ def commonest_spellings(labels: Iterable[str]) -> dict[str, str]:
 # %% ../../nbs/text/124_labelled.ipynb #041c734e
 @dataclass(repr=False)
 class Labelled:
+    "Texts with their labels and row numbers, and the texts that have no label."
+
     texts: list[str]
     labels: list[str]
     rows: list[int]  # as a spreadsheet numbers them
