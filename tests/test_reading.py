@@ -69,6 +69,10 @@ def test_a_tsv_from_a_script_has_plain_quotation_marks(write):
     )
 
 
+def test_a_nul_is_text(write):
+    assert read(write("t.csv", delimited([["text", "label"], *ROWS, ["a\0b", "fee"]])))[0][-1] == "a\0b"
+
+
 def test_the_only_accent_comes_last(write):
     content = "text,label\n" + "a plain ascii row,a\n" * 20_000 + "I was charged £5 at the café,b\n"
     for encoding in ("utf-8", "cp1252"):

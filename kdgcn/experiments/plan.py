@@ -108,6 +108,15 @@ PLAN = {
         *runs("default", [*FEW_LABEL_SETS, "trec", "mr"], 5, FEW, {**FEW, "unlabeled": False}),
         *runs(
             "default",
+            [*FEW_LABEL_SETS, "ohsumed"],
+            5,
+            *(
+                {**FEW, "encoder": None, "unlabeled": False, **less}
+                for less in ({}, {"without": ["concepts"]})
+            ),
+        ),
+        *runs(
+            "default",
             ["agnews"],
             3,
             *({"per_class": n, **e} for n in (5, 100, 400) for e in ({}, {"encoder": None})),

@@ -16,7 +16,6 @@ from scipy import special
 
 from ..core.errors import InputError, SourceError
 from ..core.files import progress
-from ..core.folds import assign_folds
 from ..knowledge.concepts import ConceptSource
 from ..knowledge.encoder import E5, MINILM, MULTILINGUAL, SentenceEncoder
 from ..knowledge.interfaces import Linker
@@ -24,7 +23,7 @@ from ..knowledge.wordnet import WordNet
 from .encoder_parts import Encoder, Neighbours, joined
 from .estimator import ConceptShare, TextEstimator
 from .knowledge_parts import Concepts, WordGraph
-from .weighing import weigh
+from .weighing import fit_weights, two_splits
 from .word_parts import Characters, Corpus, Part, Words
 
 if TYPE_CHECKING:
@@ -126,8 +125,10 @@ class TextClassifier(_Reading, TextEstimator):
         from kdgcn.models.machine import Machine
 
         names, corpus = self._part_names(len(unlabeled)), self._corpus(texts + unlabeled)
-        self.folds_, self.encoders_ = assign_folds(texts, targets, seed), []
-        machine = Machine(targets, self.folds_, check_device(self.device))
+        machine = Machine(
+            targets, two_splits(corpus.first(len(texts)), targets, seed), check_device(self.device)
+        )
+        self.folds_, self.encoders_ = machine.folds[0], []
         if "encoder" in names:
             self.encoders_ = [encoder.record for encoder in self._encoders()]
             vectors = [encoder.embed(corpus.texts) for encoder in self._encoders()]
@@ -140,19 +141,14 @@ class TextClassifier(_Reading, TextEstimator):
                 for name in progress(names, "training", unit="part")
             )
         )
-        folds_of_class = np.bincount(np.unique(np.c_[targets, self.folds_], axis=0)[:, 0])
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(folds_of_class[targets] > 1))
-        rows = rows[: 4_000_000 // len(self.classes_)]
-        weights = weigh(
-            np.stack([scores[rows] for scores in held_out]),
-            targets[rows],
-            np.log(self.class_shares_),
+        weights = fit_weights(
+            held_out, targets, machine.folds, [3 if name == "encoder" else 0.7 for name in names]
         )
         self.parts_, self.weights_ = (
             dict(zip(names, states)),
             dict(zip([*names, "shares"], weights.tolist())),
         )
-        self.held_out_proba_ = self._combine(held_out)
+        self.held_out_proba_ = self._combine([scores[0] for scores in held_out])
         if not (unlabeled and self.encoders_):
             return None
         rest = self._corpus(unlabeled)

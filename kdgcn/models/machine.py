@@ -15,7 +15,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..core.folds import N_FOLDS
 from .sparse_product import SparseMatrix
 
 # %% ../../nbs/models/430_machine.ipynb #9c2eabbf
@@ -94,7 +93,7 @@ class Solution(NamedTuple):
 @dataclass
 class Machine:
     targets: np.ndarray
-    folds: np.ndarray
+    folds: np.ndarray  # each text's fold; or several rows of them, with no fold number in two rows
     device: Any = "cpu"
 
     def __call__(self, *factors: Any, cost: float = 2, leak: float = 0) -> Solution:
@@ -104,20 +103,27 @@ class Machine:
             np.bincount(self.targets),
         )
         rarity = sizes**-0.5 / (sizes[self.targets] ** -0.5).mean()
-        held_out, alpha = np.zeros((2, n, len(sizes)), np.float32)
-        columns = np.arange(len(sizes) * (N_FOLDS + 1))  # the last "fold" holds nothing out
+        splits, whole = (
+            np.atleast_2d(self.folds),
+            self.folds.max() + 1,
+        )  # the fold `whole` holds nothing out
+        held_out, alpha = (
+            np.zeros((len(splits), n, len(sizes)), np.float32),
+            np.zeros((n, len(sizes)), np.float32),
+        )
+        columns = np.arange(len(sizes) * (whole + 1))
         for block in np.array_split(columns, -(-len(columns) // 96)):
-            classes, folds = np.divmod(block, N_FOLDS + 1)
-            own, held = self.targets[:, None] == classes, self.folds[:, None] == folds
-            costs = (
-                np.where(own, (cost * rarity[classes]).astype(np.float32), np.float32(cost)) * ~held
-            )
+            classes, folds = np.divmod(block, whole + 1)
+            own, held = self.targets[:, None] == classes, splits[:, :, None] == folds
+            costs = np.where(
+                own, (cost * rarity[classes]).astype(np.float32), np.float32(cost)
+            ) * ~held.any(0)
             y = torch.tensor(own, device=self.device).float() * 2 - 1
             found, scores = (
                 t.cpu().numpy()
                 for t in solve(kernel, y, torch.as_tensor(costs, device=self.device), leak)
             )
-            rows, at = held.nonzero()
-            held_out[rows, classes[at]] = scores[rows, at]
-            alpha[:, classes[folds == N_FOLDS]] = found[:, folds == N_FOLDS]
-        return Solution(held_out, alpha, BIAS * alpha.sum(0))
+            split, rows, at = held.nonzero()
+            held_out[split, rows, classes[at]] = scores[rows, at]
+            alpha[:, classes[folds == whole]] = found[:, folds == whole]
+        return Solution(held_out.reshape(*self.folds.shape, -1), alpha, BIAS * alpha.sum(0))

@@ -59,7 +59,7 @@ def detect_dialect(
     if delimiter is None:
         with open_text(path, encoding) as file:
             sample = "".join(line[:2000] for line in file.readlines(20_000)[:200])
-        found = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+        found = Detector().detect(sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
         delimiter = (found and found.delimiter) or ("\t" if ".tsv" in str(path).lower() else ",")
     return Dialect(encoding, delimiter, delimiter != "\t" or _is_quoted_tsv(path, encoding))
 
