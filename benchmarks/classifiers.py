@@ -22,9 +22,9 @@ def fit_cost() -> Rows:
     "Cold fits, imports and encoding included. R52 is the default classifier's slowest set, and TagMyNews its largest."
     for model, name, precision in [
         ("TextClassifier", "r52", "bfloat16"),
-        ("TextClassifier", "r52", "float32"),
+        ("TextClassifier", "agnews", "bfloat16"),
+        ("TextClassifier", "agnews", "float32"),
         ("TextClassifier", "tagmynews", "bfloat16"),
-        ("ECKAClassifier", "snippets", "bfloat16"),
     ]:
         measured = in_new_process(
             FIT.format(name=name, model=model), KDGCN_FLOAT32=str(int(precision == "float32"))

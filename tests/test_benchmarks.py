@@ -6,8 +6,11 @@ import pytest
 from kdgcn import SourceError, load_benchmark, read_labelled
 from kdgcn.core.web import stand_in
 from kdgcn.experiments.plan import PLAN, runs
+from kdgcn.experiments.runner import measure
+from kdgcn.experiments.runs import Run
 from kdgcn.knowledge import BuiltinParser, Gazetteer
 from kdgcn.knowledge.conllu import read_conllu
+from kdgcn.knowledge.encoder import MINILM
 from kdgcn.knowledge.parser_training import relation_f1, train_parser
 from kdgcn.text import benchmarks
 
@@ -94,3 +97,21 @@ def test_a_real_gazetteer_and_a_real_export():
     assert [mention.entity for mention in found] == ["TSV_1860_München", "1._FC_Köln"]
     tickets = read_labelled(benchmarks.extra_file("tickets.csv"))
     assert len(set(tickets.labels)) == 78 and any("£" in text for text in tickets.texts)
+
+
+@pytest.mark.parametrize(
+    "model, settings",
+    [
+        ("graph_cnn", {}),
+        ("bert", {"encoder": MINILM}),
+        ("default", {"per_class": 10}),
+        ("ecka", {"levels": ["word"]}),
+    ],
+)
+def test_models_that_no_notebook_runs_beat_chance(model, settings, notes):
+    texts, labels = notes.texts[:100], notes.labels[:100]
+    row = measure(
+        Run(model, "mr", json.dumps(settings), 0),
+        benchmarks.Benchmark("mr", texts[1:], labels[1:], texts, labels),
+    )
+    assert row["accuracy"] > 70

@@ -70,7 +70,10 @@ def test_a_tsv_from_a_script_has_plain_quotation_marks(write):
 
 
 def test_a_nul_is_text(write):
-    assert read(write("t.csv", delimited([["text", "label"], *ROWS, ["a\0b", "fee"]])))[0][-1] == "a\0b"
+    assert (
+        read(write("t.csv", delimited([["text", "label"], *ROWS, ["a\0b", "fee"]])))[0][-1]
+        == "a\0b"
+    )
 
 
 def test_the_only_accent_comes_last(write):

@@ -13,6 +13,7 @@ from typing import Any
 import matplotlib as mpl
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # %% ../../nbs/app/605_style.ipynb #6a157e2c
 PALETTE = BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = (
@@ -20,7 +21,7 @@ PALETTE = BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = (
 )
 STYLE: dict[Any, Any] = {
     **sns.axes_style("whitegrid"),
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "grid.color": "#ebebeb",

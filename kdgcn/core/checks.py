@@ -26,7 +26,7 @@ def as_column(values: Any, name: str) -> list[Any]:
         raise InputError(f"{name} must be a list, but is a single string: wrap it as [text]")
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, array or Series, not {type(values).__name__}")
-    shape = getattr(values, "shape", (0,))
+    shape: tuple[int, ...] = getattr(values, "shape", (0,))
     if len(shape) == 1:
         return values.tolist() if hasattr(values, "tolist") else list(values)
     if len(shape) != 2 or shape[1] != 1:

@@ -131,10 +131,11 @@ class Gazetteer(NameLinker):
     "Link the names in `table`: a file, or rows of name, entity and optional count."
 
     def __init__(self, table: PathLike | Iterable[Sequence[Any]]) -> None:
+        rows: Any = table
         if isinstance(table, str | os.PathLike):
-            table = counted_pairs(table, "name, entity", ["name", "surface", "surface form"])
+            rows = counted_pairs(table, "name, entity", ["name", "surface", "surface form"])
         candidates: dict[str, Counter[str]] = defaultdict(Counter)
-        for name, entity, *count in table:
+        for name, entity, *count in rows:
             if key := name_key(name):
                 candidates[key][entity] += count[0] if count else 1
         best = {key: counts.most_common(1)[0] for key, counts in candidates.items()}

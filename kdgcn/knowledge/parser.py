@@ -95,7 +95,7 @@ def equal_length_batches(
 
 
 @cache
-def _load(path: PathLike) -> tuple[HeadSelector, dict[str, int], list[str]]:
+def _load(path: str) -> tuple[HeadSelector, dict[str, int], list[str]]:
     state = read_state(path)
     with seeded(0):
         network = HeadSelector(len(state["features"]), len(state["relations"]))
@@ -113,7 +113,7 @@ class BuiltinParser:
     @torch.inference_mode()
     def arcs(self, sentences: Tokens) -> tuple[np.ndarray, np.ndarray]:
         "Each token's head, as a position, and its place in `RELATIONS` or -1."
-        network, features, names = _load(self.weights or shipped("parser.safetensors"))
+        network, features, names = _load(str(self.weights or shipped("parser.safetensors")))
         embedded = network.embed(feature_ids(sentences.words, features)).sum(1)
         heads, relations = np.zeros((2, len(sentences.ids)), int)
         for batch in progress(list(equal_length_batches(sentences, 4096)), "parsing"):

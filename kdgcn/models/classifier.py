@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from ..core.errors import InputError, SourceError
 from ..core.files import progress
@@ -20,6 +19,7 @@ from ..knowledge.concepts import ConceptSource
 from ..knowledge.encoder import E5, MINILM, MULTILINGUAL, SentenceEncoder
 from ..knowledge.interfaces import Linker
 from ..knowledge.wordnet import WordNet
+from .calibration import calibrated, fit_calibration
 from .encoder_parts import Encoder, Neighbours, joined
 from .estimator import ConceptShare, TextEstimator
 from .knowledge_parts import Concepts, WordGraph
@@ -103,13 +103,45 @@ class _Reading:
         )
 
 # %% ../../nbs/models/440_classifier.ipynb #c4fa7b9a
+class _Scoring(_Reading):
+    parts_: dict[str, dict[str, Any]]
+    weights_: dict[str, float]
+    calibration_: list[float]
+    encoders_: list[dict[str, Any]]
+    class_shares_: np.ndarray
+
+    @cached_property
+    def _parts(self) -> dict[str, Any]:
+        return {name: PARTS[name].from_state(state) for name, state in self.parts_.items()}
+
+    def _combine(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        weighted = (self.weights_[name] * part for name, part in zip(self.parts_, scores))
+        return sum(weighted, self.weights_["shares"] * np.log(self.class_shares_))
+
+    def _logits(self, corpus: Corpus) -> np.ndarray:
+        if self.encoders_ and corpus.vectors is None:
+            corpus.vectors = self._encode_as_trained(corpus.texts, self.encoders_)
+        return self._combine([part.scores(corpus) for part in self._parts.values()])
+
+    def _probabilities(self, texts: list[str]) -> np.ndarray:
+        return np.exp(calibrated(self._logits(self._corpus(texts)), *self.calibration_))
+
+    def concept_shares(self, text: str) -> list[ConceptShare]:
+        "What each concept adds to the log-probabilities of `text`."
+        logits = self._logits(corpus := self._corpus([text]))
+        shares = self._parts["concepts"].shares(corpus) if "concepts" in self._parts else []
+        variants = [logits, *(logits - self.weights_["concepts"] * share for _, _, share in shares)]
+        whole, *without = calibrated(np.concatenate(variants), *self.calibration_)
+        return [(name, through, whole - rest) for (name, through, _), rest in zip(shares, without)]
+
+# %% ../../nbs/models/440_classifier.ipynb #a3a2f6a9
 @dataclass(kw_only=True, eq=False, repr=False)
-class TextClassifier(_Reading, TextEstimator):
+class TextClassifier(_Scoring, TextEstimator):
     "kdgcn's default model, as a scikit-learn classifier."
 
     random_state: int | None = None
 
-    _stored = ("parts_", "weights_", "encoders_")
+    _stored = ("parts_", "weights_", "calibration_", "encoders_")
     _chunk = 20_000
 
     def _fit_part(
@@ -148,36 +180,12 @@ class TextClassifier(_Reading, TextEstimator):
             dict(zip(names, states)),
             dict(zip([*names, "shares"], weights.tolist())),
         )
-        self.held_out_proba_ = self._combine([scores[0] for scores in held_out])
+        self.calibration_ = fit_calibration(
+            logits := self._combine([scores[0] for scores in held_out]), targets
+        )
+        self.held_out_proba_ = np.exp(calibrated(logits, *self.calibration_))
         if not (unlabeled and self.encoders_):
             return None
         rest = self._corpus(unlabeled)
         rest.vectors = corpus.vectors[len(texts) :]
-        return self._combine([part.scores(rest) for part in self._parts.values()])
-
-    def _combine(self, scores: Sequence[np.ndarray]) -> np.ndarray:
-        terms = [*scores, np.log(self.class_shares_)]
-        return special.softmax(
-            sum(weight * term for weight, term in zip(self.weights_.values(), terms)), 1
-        )
-
-    @cached_property
-    def _parts(self) -> dict[str, Any]:
-        return {name: PARTS[name].from_state(state) for name, state in self.parts_.items()}
-
-    def _probabilities(self, texts: list[str]) -> np.ndarray:
-        corpus = self._corpus(texts)
-        if self.encoders_:
-            corpus.vectors = self._encode_as_trained(corpus.texts, self.encoders_)
-        return self._combine([part.scores(corpus) for part in self._parts.values()])
-
-    def concept_shares(self, text: str) -> list[ConceptShare]:
-        "What each concept adds to the logits of `text`."
-        shares = (
-            self._parts["concepts"].shares(self._corpus([text]))
-            if "concepts" in self._parts
-            else []
-        )
-        return [
-            (name, through, self.weights_["concepts"] * share) for name, through, share in shares
-        ]
+        return np.exp(calibrated(self._logits(rest), *self.calibration_))

@@ -97,7 +97,7 @@ class ECKAClassifier(ECKAInputs, TextEstimator):
         return AttentionCNN(*shape, self.widths, self.filters, self.attention)
 
     def _fit(self, texts: list[str], targets: np.ndarray, unlabeled: list[str], seed: int) -> None:
-        for width in self.widths or [None]:
+        for width in self.widths or [0]:
             check_number("each of widths", width, 1)
         check_number("filters", self.filters, 1)
         check_number("max_epochs", self.max_epochs, 1)

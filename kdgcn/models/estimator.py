@@ -135,7 +135,7 @@ class TextEstimator(ClassifierMixin, _Fitted):
             if isinstance(getattr(type(self), name, None), cached_property)
         ]:
             delattr(self, name)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def _shares_where_blank(self, probabilities: np.ndarray, texts: list[str]) -> np.ndarray:

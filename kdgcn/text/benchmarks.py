@@ -110,9 +110,12 @@ def _rows(name: str) -> list[Row]:
             )
         ]
     if name in ("r8", "r52"):
-        return [
-            (s, *line.partition("\t")[::2]) for s in _SPLITS for line in _lines(f"{name}/{s}.txt")
+        parts = [
+            (split, line.partition("\t"))
+            for split in _SPLITS
+            for line in _lines(f"{name}/{split}.txt")
         ]
+        return [(split, label, text) for split, (label, _, text) in parts]
     if name in ("ohsumed", "trec"):
         index = [line.split("\t") for line in _lines(f"{name}/index.txt")]
         texts = _lines(f"{name}/texts.txt", "latin-1")
