@@ -89,10 +89,14 @@ class ConceptTable(ConceptSource):
         query = "SELECT concept, sum(n) FROM facts WHERE concept IN (FROM wanted) GROUP BY ALL"
         return dict(self._ask(query, concepts)), self._ask("SELECT sum(n) FROM facts", [])[0][0]
 
-    def names(self, words: Collection[str]) -> Iterable[str]:
-        query = """SELECT DISTINCT key FROM facts WHERE split_part(key, ' ', 1) IN (FROM wanted)
-                   AND split_part(key, ' ', -1) IN (FROM wanted)"""
-        return [key for (key,) in self._ask(query, words)]
+    def names(self, openings: Collection[str]) -> Iterable[str]:
+        opening = "rtrim(split_part(key, ' ', 1) || ' ' || split_part(key, ' ', 2))"
+        return [
+            key
+            for (key,) in self._ask(
+                f"SELECT DISTINCT key FROM facts WHERE {opening} IN (FROM wanted)", openings
+            )
+        ]
 
 # %% ../../nbs/knowledge/214_concept_table.ipynb #e1e6dc30
 class DBpediaTypes(ConceptTable):

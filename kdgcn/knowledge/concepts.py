@@ -9,6 +9,7 @@ __all__ = ['MEASURES', 'Weights', 'renormalise', 'ConceptSource']
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import nsmallest
+from itertools import pairwise
 from math import log
 from typing import Self
 
@@ -48,8 +49,8 @@ class ConceptSource(ABC):
         "Each concept's count over all entities, and the sum of all counts."
 
     @abstractmethod
-    def names(self, words: Collection[str]) -> Iterable[str]:
-        "Entity keys, among them all that are made of `words`."
+    def names(self, openings: Collection[str]) -> Iterable[str]:
+        "Entity keys, among them all whose first two words, or only word, are one of `openings`."
 
     def counts(self, entities: Sequence[str]) -> list[Weights]:
         "For each entity, the counts of its concepts."
@@ -82,8 +83,10 @@ class ConceptSource(ABC):
 
     def linker(self, texts: Sequence[str]) -> Linker:
         "A linker that finds this source's own names in `texts`."
-        words = {form for word in tokenize(texts).words for form in plain_forms(word)}
-        return Gazetteer((name, name) for name in self.names(words))
+        tokens = tokenize(texts)
+        forms, pairs = list(map(plain_forms, tokens.words)), set(pairwise(tokens.ids.tolist()))
+        openings = {f"{a} {b}" for i, j in pairs for a in forms[i] for b in forms[j]}.union(*forms)
+        return Gazetteer((name, name) for name in self.names(openings))
 
     def __sklearn_clone__(self) -> Self:
         return self  # a source is read-only, and may be large

@@ -90,7 +90,7 @@ class SpotlightTypes(ConceptSource):
         )
         return {concept: totals[concept] for concept in concepts}, totals.total()
 
-    def names(self, words: Collection[str]) -> Iterable[str]:
+    def names(self, openings: Collection[str]) -> Iterable[str]:
         return self.spotlight.types
 
     def linker(self, texts: Sequence[str]) -> Linker:

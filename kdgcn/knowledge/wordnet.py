@@ -164,7 +164,7 @@ class WordNet(ConceptSource):
         totals = _concept_totals()
         return {concept: totals[concept] for concept in concepts}, sum(totals.values())
 
-    def names(self, words: Collection[str]) -> Iterable[str]:
+    def names(self, openings: Collection[str]) -> Iterable[str]:
         return _table().names
 
     def linker(self, texts: Sequence[str]) -> Linker:
