@@ -92,7 +92,7 @@ def evaluate(options: Namespace) -> None:
         else f"{evaluation}\nWrote {options.output}."
     )
 
-
+# %% ../../nbs/app/662_commands.ipynb #4780c014
 def explain(options: Namespace) -> None:
     check_output(options)
     if options.output and Path(options.output).suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -128,7 +128,7 @@ def audit(options: Namespace) -> None:
     tables = {name: rows.to_dict("records") for name, rows in vars(found).items()}
     print(json.dumps(tables) if options.json else found.as_text(options.top))
 
-# %% ../../nbs/app/662_commands.ipynb #87a6a850
+# %% ../../nbs/app/662_commands.ipynb #dbd1fd97
 def reproduce(options: Namespace) -> None:
     import numpy as np
     import pandas as pd

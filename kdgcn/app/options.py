@@ -31,7 +31,7 @@ def _reading(command: ArgumentParser, labelled: bool = True) -> None:
     add("--delimiter", help="one character, or 'tab' (default: detected)")
     add("--sheet", help="a workbook's sheet (default: the first with data)")
 
-
+# %% ../../nbs/app/660_options.ipynb #aec6be48
 def _sources(command: ArgumentParser, training: bool) -> None:
     add = command.add_argument_group(
         "the model" if training else "what the model needs, if it asks"
@@ -74,7 +74,7 @@ def _sources(command: ArgumentParser, training: bool) -> None:
     add("--types", metavar="spotlight|FILE", help="DBpedia's types as the concepts")
     add("--device", default="cpu", help="cpu (the default) or cuda")
 
-# %% ../../nbs/app/660_options.ipynb #c4c42083
+# %% ../../nbs/app/660_options.ipynb #dbeb6f9e
 def build_parser() -> Parser:
     parser = Parser(
         prog="kdgcn", description="Classify short texts with graphs and outside knowledge."

@@ -65,7 +65,7 @@ def sources(given: dict[str, Any]) -> dict[str, Any]:
         )
     return made
 
-
+# %% ../../nbs/app/661_settings.ipynb #4dc955c2
 def configure(model: TextEstimator, options: Namespace) -> TextEstimator:
     "`model`, with the settings that `options` ask for."
     given = {name: value for name, value in vars(options).items() if value is not None}

@@ -32,7 +32,7 @@ def _retry_after(response: requests.Response) -> float:
     except InvalidHeader:
         return 0
 
-
+# %% ../../nbs/core/080_web.ipynb #e3260262
 class WebClient:
     "Requests with a time-out (seconds), retries with back-off, and a `rate` limit (a second)."
 
@@ -106,14 +106,14 @@ class WebClient:
                 cache.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", [key, answer])
         return json.loads(answer)
 
-# %% ../../nbs/core/080_web.ipynb #e3260262
+# %% ../../nbs/core/080_web.ipynb #eb02758f
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
-# %% ../../nbs/core/080_web.ipynb #98fa20f5
+# %% ../../nbs/core/080_web.ipynb #e3247d0e
 @contextmanager
 def stand_in(answer: Callable[[dict[str, Any]], Any]) -> Iterator[str]:
     """Serve on loopback and yield the URL. `answer` gets the form, with `path` and `headers`

@@ -38,7 +38,7 @@ def runs(model: str, datasets: Sequence[str], seeds: int, *variants: dict[str, A
 def varying(name: str, *values: Any) -> list[dict[str, Any]]:
     return [{name: value} for value in values]
 
-# %% ../../nbs/experiments/540_plan.ipynb #c613024b
+# %% ../../nbs/experiments/540_plan.ipynb #d19da817
 PLAN = {
     "table6": runs("kdgcn", PAPER_SETS, 10, {}, *varying("edges", "wc+l", "wc+c", "wc")),
     "unseen": runs("kdgcn", PAPER_SETS, 3, {"unseen": True}),
@@ -75,6 +75,10 @@ PLAN = {
         *runs("ecka", ["agnews", "trec"], 1, {"word2vec": True}),
         *runs("ecka", PAPER_SETS, 1),
     ],
+}
+
+# %% ../../nbs/experiments/540_plan.ipynb #4fe2e0e7
+PLAN |= {
     "default": [
         *runs(
             "default",

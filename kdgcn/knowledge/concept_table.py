@@ -64,7 +64,7 @@ def _index(source: PathLike, kind: str, facts: Callable[[], Iterator[Fact]]) -> 
             database.execute("CHECKPOINT")
     return path
 
-
+# %% ../../nbs/knowledge/214_concept_table.ipynb #8bb9ff89
 class ConceptTable(ConceptSource):
     "Concepts from a CSV or TSV file of concept, instance and optional count."
 
@@ -98,7 +98,7 @@ class ConceptTable(ConceptSource):
             )
         ]
 
-# %% ../../nbs/knowledge/214_concept_table.ipynb #e1e6dc30
+# %% ../../nbs/knowledge/214_concept_table.ipynb #2cb786d8
 class DBpediaTypes(ConceptTable):
     "Concepts from a file of DBpedia's instance types."
 

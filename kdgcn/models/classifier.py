@@ -40,7 +40,7 @@ PARTS: dict[str, type[Part]] = {
 }
 MAX_CHARACTERS = 20_000
 
-
+# %% ../../nbs/models/440_classifier.ipynb #c4fa7b9a
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Reading:
     "The settings that say which parts there are, and what they read."
@@ -102,7 +102,7 @@ class _Reading:
             [text[:MAX_CHARACTERS] for text in texts], self.concepts or WordNet(), self.linker
         )
 
-# %% ../../nbs/models/440_classifier.ipynb #c4fa7b9a
+# %% ../../nbs/models/440_classifier.ipynb #a3a2f6a9
 class _Scoring(_Reading):
     parts_: dict[str, dict[str, Any]]
     weights_: dict[str, float]
@@ -134,7 +134,7 @@ class _Scoring(_Reading):
         whole, *without = calibrated(np.concatenate(variants), *self.calibration_)
         return [(name, through, whole - rest) for (name, through, _), rest in zip(shares, without)]
 
-# %% ../../nbs/models/440_classifier.ipynb #a3a2f6a9
+# %% ../../nbs/models/440_classifier.ipynb #16c47b73
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(_Scoring, TextEstimator):
     "kdgcn's default model, as a scikit-learn classifier."

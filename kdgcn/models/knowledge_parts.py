@@ -37,7 +37,7 @@ def concept_matrix(
     )
     return sparse.csr_array(parts, (len(ancestors), max(1, n_concepts)))
 
-
+# %% ../../nbs/models/432_knowledge_parts.ipynb #aa5802ad
 class Concepts(Part):
     @staticmethod
     def _entities(corpus: Corpus) -> Tokens:
@@ -106,7 +106,7 @@ class Concepts(Part):
             found += [(name, through, value * self.weights[column])] * (through != [name])
         return found
 
-# %% ../../nbs/models/432_knowledge_parts.ipynb #f50cfaa4
+# %% ../../nbs/models/432_knowledge_parts.ipynb #40f5e8f5
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))
 

@@ -12,9 +12,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import regex
 from scipy import sparse
 
-from ..text.tokens import Tokens, look_up, positions_of, tokenize
+from ..text.tokens import UNSPACED, Tokens, fold, look_up, positions_of, split_words, tokenize
 
 if TYPE_CHECKING:
     from kdgcn.models.machine import Machine
@@ -126,36 +127,54 @@ class Words(Part):
         return scaled(counts, self.idf[at]) @ self.weights[at].astype(np.float32) + self.bias
 
 # %% ../../nbs/models/431_word_parts.ipynb #7014580e
-def character_grams(words: list[str]) -> Tokens:
-    padded = (f" {word[:40]} " for word in words)
-    return Tokens.from_lists(
-        [[w[i : i + n] for n in (3, 4, 5) for i in range(len(w) - n + 1)] for w in padded]
-    )
+_HAS_UNSPACED = regex.compile(f"[{UNSPACED}]").search
+_GRAM = "\0"  # marks a unit that is an n-gram already
+
+
+def _grams(text: str, sizes: tuple[int, ...]) -> list[str]:
+    return [text[i : i + n] for n in sizes for i in range(len(text) - n + 1)]
+
+
+def _split_units(piece: str) -> list[str]:
+    if not _HAS_UNSPACED(piece):
+        return split_words(piece)
+    return [_GRAM + gram for gram in _grams(f" {fold(piece)} ", (1, 2))]
+
+
+def character_grams(corpus: Corpus) -> tuple[sparse.csr_array, Tokens]:
+    "Counts of texts by units, which are mostly words, and each unit's n-grams."
+    units, counts = corpus.tokens, corpus.counts
+    if _HAS_UNSPACED("".join(units.words)):
+        counts = damped((units := tokenize(corpus.texts, _split_units)).counts())
+    grams = [
+        [unit] if unit[0] == _GRAM else _grams(f" {unit[:40]} ", (3, 4, 5)) for unit in units.words
+    ]
+    return counts, Tokens.from_lists(grams)
 
 
 class Characters(Part):
     @staticmethod
     def _factors(
-        corpus: Corpus, grams: sparse.csr_array, idf: np.ndarray
+        units: sparse.csr_array, grams: sparse.csr_array, idf: np.ndarray
     ) -> tuple[sparse.csr_array, ...]:
         grams.data *= idf[grams.indices]
-        return scaled(corpus.counts, energy=grams.power(2).sum(1)), grams
+        return scaled(units, energy=grams.power(2).sum(1)), grams
 
     def fit(self, corpus: Corpus, machine: "Machine", seed: int) -> np.ndarray:
         corpus = corpus.first(n := len(machine.targets))
-        grams = character_grams(corpus.tokens.words)
+        units, grams = character_grams(corpus)
         frequencies = (counts := grams.counts()).T @ np.bincount(
-            corpus.counts.indices, minlength=len(grams)
+            units.indices, minlength=len(grams)
         )
         kept, idf = commonest(frequencies, machine.targets.max() + 1), rarity(frequencies, n)
-        of_texts, of_words = self._factors(corpus, counts, idf)
+        of_texts, of_words = self._factors(units, counts, idf)
         held_out, alpha, self.bias = machine(of_texts, of_words := of_words[:, kept])
         self.names, self.idf = [grams.words[i] for i in kept], np.append(idf[kept], rarity(1, n))
         self.weights = with_unknown(of_words.T @ (of_texts.T @ alpha))
         return held_out
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        grams = character_grams(corpus.tokens.words)
+        units, grams = character_grams(corpus)
         at = look_up(grams.words, self._at)
-        of_texts, of_words = self._factors(corpus, grams.counts(), self.idf[at])
+        of_texts, of_words = self._factors(units, grams.counts(), self.idf[at])
         return of_texts @ (of_words @ self.weights[at].astype(np.float32)) + self.bias

@@ -47,7 +47,7 @@ def text_of(table: Table, number: int, cell: Any) -> str:
         )
     return text
 
-
+# %% ../../nbs/text/124_labelled.ipynb #2060acef
 def read_labelled(
     path: PathLike, text: str | None = None, label: str | None = None, **reading: Any
 ) -> Labelled:

@@ -72,7 +72,7 @@ def _fitted(row: list[Any], width: int, dialect: Dialect | None, where: str) -> 
         raise InputError(f"{where} has {len(row)} cells and the header {width}: {fix}")
     return row[:width] + [None] * (width - len(row))
 
-
+# %% ../../nbs/text/123_tables.ipynb #25655910
 def open_table(
     path: PathLike,
     names: Collection[str | None] = (),
@@ -128,7 +128,7 @@ def open_table(
         path, kind, dialect, opening[:at], columns, [row for _, row in sample], chain(sample, body)
     )
 
-# %% ../../nbs/text/123_tables.ipynb #25655910
+# %% ../../nbs/text/123_tables.ipynb #2334682a
 def _looks_like(role: str, cells: list[str]) -> bool:
     cells = [cell for cell in cells if cell.strip()]
     variety = len(set(map(loosely, cells))) / max(1, len(cells))
