@@ -97,7 +97,9 @@ def _own_split(pairs: list[tuple[str, str]]) -> list[Row]:
         distinct.setdefault(" ".join(text.lower().split()), (label, text))
     kept = [pair for key, pair in distinct.items() if key]
     order = np.random.default_rng(0).permutation(len(kept))
-    return [(_SPLITS[n >= int(0.7 * len(kept))], *kept[i]) for n, i in enumerate(order)]
+    return [
+        (_SPLITS[n >= int(0.7 * len(kept))], kept[i][0], kept[i][1]) for n, i in enumerate(order)
+    ]
 
 
 def _rows(name: str) -> list[Row]:
