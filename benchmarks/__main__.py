@@ -1,6 +1,7 @@
 """Measurements that are not accuracy runs: python -m benchmarks [JOB ...]
 
-Each job prints a table and writes it to results/measured/JOB.csv. Time on a quiet machine.
+Each job prints a table and writes it to results/measured/JOB.csv. The job `peers` stands for all
+those that give a ratio to another library. Time on a quiet machine.
 """
 
 import sys
@@ -8,16 +9,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import classifiers, graph, knowledge
+from benchmarks import classifiers, graph, knowledge, sizes, trust
 
-JOBS = {job.__name__: job for module in (graph, knowledge, classifiers) for job in module.JOBS}
+JOBS = {
+    job.__name__: job
+    for module in (graph, knowledge, classifiers, sizes, trust)
+    for job in module.JOBS
+}
+PEERS = ["gcn", "pmi", "prediction", "default_model"]
+FOLDER = Path(__file__).parents[1] / "results" / "measured"
 
-if unknown := set(sys.argv[1:]) - set(JOBS):
-    sys.exit(f"there is no job {unknown.pop()}: choose from {', '.join(JOBS)}")
-for name in sys.argv[1:] or JOBS:
-    table = pd.DataFrame(JOBS[name]()).round(3)
-    (folder := Path(__file__).parents[1] / "results" / "measured").mkdir(
-        parents=True, exist_ok=True
-    )
-    table.to_csv(folder / f"{name}.csv", index=False)
+names = [
+    name for asked in sys.argv[1:] or JOBS for name in (PEERS if asked == "peers" else [asked])
+]
+if unknown := set(names) - set(JOBS):
+    sys.exit(f"there is no job {unknown.pop()}: choose from peers, {', '.join(JOBS)}")
+FOLDER.mkdir(parents=True, exist_ok=True)
+for name in names:
+    rows = []
+    for row in JOBS[name]():
+        rows.append(row)
+        (table := pd.DataFrame(rows).round(4)).to_csv(FOLDER / f"{name}.csv", index=False)
     print(f"\n{name}\n{table.to_string(index=False)}", flush=True)

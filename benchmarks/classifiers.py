@@ -1,36 +1,34 @@
-"The classifiers as an analyst uses them: the cost of a fit, prediction speed, and the review rule."
+"The classifiers on the public benchmarks, beside their peers."
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+import torch
 
 from benchmarks.graph import Rows
 from benchmarks.timing import in_new_process, seconds
-from kdgcn import KDGCNClassifier, Labelled, TextClassifier, audit, decide, load_benchmark, train
+from kdgcn import KDGCNClassifier, TextClassifier, load, load_benchmark
+from kdgcn.core.devices import fast_dtype
 from kdgcn.experiments.linear_models import tfidf_svm, train_fasttext
-from kdgcn.experiments.runs import SharedEncoder, targets_of
-from kdgcn.knowledge.encoder import E5, MINILM
+from kdgcn.experiments.runs import few_labels, targets_of
+from kdgcn.experiments.transformer_models import train_setfit
+from kdgcn.text.benchmarks import BENCHMARKS
 from kdgcn.text.tokens import split_words
 
 FIT = """
 import kdgcn
 data = kdgcn.load_benchmark({name!r})
-kdgcn.{model}(random_state=0).fit(data.train_texts, data.train_labels)
+kdgcn.{model}(random_state=0).fit(data.train_texts, data.train_labels).save({path!r})
 """
 
 
-def fit_cost() -> Rows:
-    "Cold fits, imports and encoding included. R52 is the default classifier's slowest set, and TagMyNews its largest."
-    for model, name, precision in [
-        ("TextClassifier", "r52", "bfloat16"),
-        ("TextClassifier", "agnews", "bfloat16"),
-        ("TextClassifier", "agnews", "float32"),
-        ("TextClassifier", "tagmynews", "bfloat16"),
-    ]:
-        measured = in_new_process(
-            FIT.format(name=name, model=model), KDGCN_FLOAT32=str(int(precision == "float32"))
-        )
-        yield {"model": model, "dataset": name, "precision": precision, **measured}
+def one_at_a_time(predict: Callable[[list[str]], Any], texts: list[str]) -> np.ndarray:
+    "Milliseconds for each text."
+    return 1000 * np.array([seconds(partial(predict, [text]), 1) for text in texts])
 
 
 def prediction() -> Rows:
@@ -41,54 +39,84 @@ def prediction() -> Rows:
         np.unique(data.test_labels, return_inverse=True)[1],
         train_fasttext(data.train_texts, targets, 0),
     )
-    models = {
-        "KDGCN": KDGCNClassifier(random_state=0),
-        "TF-IDF SVM, words and characters": tfidf_svm(characters=True),
-        "default, no encoder": TextClassifier(encoder=None, random_state=0),
-        "default": TextClassifier(random_state=0),
-    }
     spaced = {t: " ".join(split_words(t)) for t in texts + data.test_texts}  # not timed
-    predictors = {
-        "fastText": lambda batch: [
-            int(x[0][9:]) for x in fasttext.predict([spaced[t] for t in batch])[0]
-        ]
+    pairs = {
+        "KDGCN": (
+            KDGCNClassifier(random_state=0),
+            "fastText",
+            lambda batch: [int(x[0][9:]) for x in fasttext.predict([spaced[t] for t in batch])[0]],
+        ),
+        "no encoder": (
+            TextClassifier(encoder=None, random_state=0),
+            "SVM, words and characters",
+            tfidf_svm(characters=True).fit(data.train_texts, targets).predict,
+        ),
     }
-    predictors |= {
-        name: model.fit(data.train_texts, targets).predict for name, model in models.items()
-    }
-    for name, predict in predictors.items():
-        bulk = texts[:2000] if name == "default" else texts
+    for name, (model, peer, theirs) in pairs.items():
+        both = model.fit(data.train_texts, targets).predict, theirs
+        accuracy = [100 * np.mean(predict(data.test_texts) == truth) for predict in both]
+        rates = np.median(
+            [
+                [len(texts) / seconds(partial(predict, texts), 1) for predict in both]
+                for _ in range(5)
+            ],
+            0,
+        )
         yield {
             "model": name,
-            "accuracy": 100 * np.mean(predict(data.test_texts) == truth),
-            "one text, ms": 1000
-            * np.median([seconds(partial(predict, [text]), 1) for text in texts[:100]]),
-            "texts/s": round(len(bulk) / seconds(partial(predict, bulk), 1)),
+            "peer": peer,
+            "accuracy": accuracy[0],
+            "peer's accuracy": accuracy[1],
+            "texts/s": round(rates[0]),
+            "peer's texts/s": round(rates[1]),
+            "times faster": rates[0] / rates[1],
+            "one text, ms": np.median(one_at_a_time(both[0], texts[:300])),
         }
 
 
-def trust() -> Rows:
-    "Banking77, with a target accuracy of 97%; then an audit with 4% of its labels swapped."
-    data, rng = load_benchmark("banking77"), np.random.default_rng(0)
-    model, rows = (
-        TextClassifier(encoder=[SharedEncoder(MINILM), SharedEncoder(E5)], random_state=0),
-        list(range(len(data.train_texts))),
-    )
-    train(model, Labelled(data.train_texts, data.train_labels, rows), target_accuracy=0.97)
-    decided = decide(model, data.test_texts)
-    automatic = decided["review"] == ""
-    headlines = decide(model, load_benchmark("agnews").test_texts)["review"]
+def default_model() -> Rows:
+    "A cold fit on each benchmark; then up to 3,000 of its test texts, beside SetFit in the same precision."
+    few = few_labels(load_benchmark("agnews"), 2, 0)  # what SetFit learns does not change its speed
+    setfit = train_setfit(few.train_texts, targets_of(few), 0)
+    setfit.model_body.to(fast_dtype(torch.device("cpu")))
+    for name in BENCHMARKS:
+        with TemporaryDirectory() as folder:
+            path = str(Path(folder) / "model.kdgcn")
+            fit, model = (
+                in_new_process(FIT.format(name=name, model="TextClassifier", path=path)),
+                load(path),
+            )
+        texts = np.random.default_rng(0).permutation(load_benchmark(name).test_texts).tolist()
+        texts = texts[: min(3000, 300_000 * len(texts) // sum(map(len, texts)))]
+        both = model.predict, partial(setfit.predict, show_progress_bar=False)
+        for predict in both:
+            predict(texts[:200])
+        ours, theirs = (len(texts) / seconds(partial(predict, texts), 1) for predict in both)
+        stages, single = model._answer(texts)[1], one_at_a_time(model.predict, texts[:200])
+        yield {
+            "dataset": name,
+            "fit s": fit["seconds"],
+            "peak GB": fit["peak GB"],
+            **{f"stage {number + 1}, %": 100 * np.mean(stages == number) for number in range(3)},
+            "texts/s": round(ours),
+            "SetFit texts/s": round(theirs),
+            "times faster": ours / theirs,
+            "one text, mean ms": single.mean(),
+            "in stage 3, median ms": np.median(single[stages[:200] == 2]),
+        }
 
-    targets, swapped = targets_of(data), rng.choice(rows, len(rows) // 25, replace=False)
-    targets[swapped] = (targets[swapped] + rng.integers(1, 77, len(swapped))) % 77
-    suspects = audit(model, Labelled(data.train_texts, list(map(str, targets)), rows)).suspects
-    for measure, share in {
-        "test texts that need no review": automatic.mean(),
-        "of those, right": (decided["prediction"] == data.test_labels)[automatic].mean(),
-        "news headlines sent to review": (headlines != "").mean(),
-        "of the audit's top 100, swapped": suspects.row.head(100).isin(swapped).mean(),
-    }.items():
-        yield {"measure": measure, "percent": 100 * share}
+
+def other_fits() -> Rows:
+    "Cold fits of the default classifier without bfloat16, and of ECKA."
+    for model, name, precision in [
+        ("TextClassifier", "agnews", "float32"),
+        ("TextClassifier", "r52", "float32"),
+        ("ECKAClassifier", "snippets", "bfloat16"),
+    ]:
+        with TemporaryDirectory() as folder:
+            code = FIT.format(name=name, model=model, path=str(Path(folder) / "model.kdgcn"))
+            measured = in_new_process(code, KDGCN_FLOAT32=str(int(precision == "float32")))
+        yield {"model": model, "dataset": name, "precision": precision, **measured}
 
 
-JOBS = [fit_cost, prediction, trust]
+JOBS = [prediction, default_model, other_fits]

@@ -6,7 +6,10 @@ from sklearn.svm import LinearSVC
 from kdgcn import SourceError, TextClassifier, load
 from kdgcn.core.metrics import calibration_error
 from kdgcn.knowledge.encoder import E5, MINILM, MULTILINGUAL
+from kdgcn.models.character_part import Characters
 from kdgcn.models.machine import BIAS, Machine
+from kdgcn.models.parts import Corpus
+from kdgcn.text.tokens import split_words
 
 
 def test_held_out_scores_equal_separate_fits():
@@ -62,3 +65,30 @@ def test_another_language_leaves_out_the_english_parts():
         ["guter Film", "schlechter Film"], [1, 0]
     )
     assert "concepts" not in model.weights_ and model.predict(["gute Filme"]) == [1]
+
+
+def test_character_grams_are_the_words_own(notes):
+    texts = [*notes.texts[:20], "naïve 北京 x" + "y" * 60, "a \ud800北"]
+    part = Characters()
+    part.fit(Corpus(texts), Machine(np.arange(22) % 2, np.arange(22) % 5), 0)
+    padded = [f" {word[:40]} " for word in split_words(" ".join(texts)) if word not in "北京"]
+    grams = {
+        word[i : i + n] for word in padded for n in (3, 4, 5) for i in range(len(word) - n + 1)
+    }
+    assert {name for name in part.names if name[0] != "\0"} == grams
+    assert "\0北京" in part.names and len(set(part.names)) == len(part.names)
+
+
+def test_unlabelled_texts_with_no_encoder(notes, tmp_path):
+    model = TextClassifier(encoder=None, random_state=0)
+    model.fit(notes.texts[::10], notes.labels[::10], unlabeled=notes.texts).save(tmp_path / "m")
+    assert "topics" in model.weights_ and (model.transduction_ == notes.labels).mean() > 0.5
+    assert (load(tmp_path / "m").predict(notes.texts) == model.transduction_).all()
+
+
+@pytest.mark.parametrize("texts", [["?", "!"], ["same", "same"], ["北京", "上海"]])
+def test_many_texts_with_next_to_nothing_in_them(texts):
+    model = TextClassifier(encoder=MINILM).fit(texts * 500, [0, 1] * 500)
+    assert np.isfinite(model.predict_proba([*texts, "new"])).all()
+    model = TextClassifier(encoder=None).fit(texts * 500, [0, 1] * 500, unlabeled=texts * 60)
+    assert np.isfinite(model.predict_proba([*texts, "new"])).all()

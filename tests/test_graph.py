@@ -12,7 +12,7 @@ from scipy import sparse
 
 from kdgcn import InputError, KDGCNClassifier
 from kdgcn.graph import building
-from kdgcn.graph.building import GraphRecipe
+from kdgcn.graph.building import GraphRecipe, free_memory
 from kdgcn.graph.cooccurrence import cooccurrence_pmi, window_counts
 from kdgcn.knowledge import ConceptTable, Dependency, Gazetteer, WordNetLinker
 from kdgcn.knowledge.gazetteer import linked_entities, linked_names
@@ -178,3 +178,8 @@ def test_too_large_a_graph_is_refused_with_advice(notes, monkeypatch):
     )
     with pytest.raises(InputError, match="use TextClassifier"):
         KDGCNClassifier().fit(notes.texts, notes.labels)
+
+
+def test_a_container_limit_bounds_the_free_memory(write):
+    assert free_memory(write("small/memory.max", "1000000\n").parent) < 1_000_000
+    assert free_memory(write("open/memory.max", "max\n").parent) > 1_000_000

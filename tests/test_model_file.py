@@ -40,7 +40,7 @@ def test_any_damage_is_a_clear_error(write):
 
 def test_newer_and_oversized_files_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         model_file.write_state(tmp_path / "m", {})
     with pytest.raises(ModelFileError, match="newer.*upgrade"):
         load(tmp_path / "m")

@@ -6,6 +6,7 @@
 __all__ = ['MAX_EXPLAINED', 'Effect', 'odds_lost', 'strongest', 'Explanation', 'highlight', 'without_word', 'explain']
 
 # %% ../../nbs/app/640_explain.ipynb #f6436955
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any, NamedTuple
@@ -58,6 +59,7 @@ class Explanation:
     runner_up_confidence: float
     words: list[Effect]  # both lists run from most for the label to most against it
     concepts: list[Effect]
+    parts: Sequence[str] = ()  # of the default classifier, those that gave the answer
 
     def _lines(self) -> dict[str, str]:
         return {
@@ -68,6 +70,7 @@ class Explanation:
             "concepts against": strongest(self.concepts, -1),
             "runner-up": f"{self.runner_up} ({self.runner_up_confidence:.1%})",
             "it lost through": strongest(self.words, 1, "margin", 3),
+            **({"answered by": ", ".join(self.parts)} if self.parts else {}),
         }
 
     def _pieces(self) -> list[tuple[str, float]]:
@@ -122,6 +125,7 @@ def explain(model: TextEstimator, text: str) -> Explanation:
             f"explain takes a text of 1 to {MAX_EXPLAINED:,} characters, and this has {len(text.strip()):,}"
         )
     words = list(dict.fromkeys(map(fold, TOKEN.findall(text))))
+    model, parts = model.answering(text)
     probabilities = model.predict_proba([text, *(without_word(text, word) for word in words)])
     logits, *others = np.log(probabilities.clip(1e-300))
     label, runner_up = np.argsort(-logits, kind="stable")[:2]
@@ -139,6 +143,9 @@ def explain(model: TextEstimator, text: str) -> Explanation:
     of_concepts = [
         c for group in groups.values() for c in sorted(group, key=lambda c: -abs(c.effect))[:3]
     ]
+    of_words, of_concepts = (
+        sorted(effects, key=lambda item: -item.effect) for effects in (of_words, of_concepts)
+    )
     classes, confidence = model.classes_.tolist(), probabilities[0].tolist()
     return Explanation(
         text,
@@ -146,5 +153,7 @@ def explain(model: TextEstimator, text: str) -> Explanation:
         confidence[label],
         classes[runner_up],
         confidence[runner_up],
-        *(sorted(effects, key=lambda item: -item.effect) for effects in (of_words, of_concepts)),
+        of_words,
+        of_concepts,
+        parts,
     )

@@ -72,9 +72,53 @@ def _sources(command: ArgumentParser, training: bool) -> None:
     )
     add("--concepts", metavar="FILE", help="a table of concept, instance, count")
     add("--types", metavar="spotlight|FILE", help="DBpedia's types as the concepts")
+    add(
+        "--jobs",
+        dest="n_jobs",
+        type=int,
+        metavar="N",
+        help="worker processes, or -1 for one on each core (default: none)",
+    )
     add("--device", default="cpu", help="cpu (the default) or cuda")
 
-# %% ../../nbs/app/660_options.ipynb #dbeb6f9e
+# %% ../../nbs/app/660_options.ipynb #584642bf
+def _explaining(command: ArgumentParser) -> None:
+    command.add_argument("words", metavar="text", help="the text, in quotes")
+    command.add_argument(
+        "--plot",
+        dest="output",
+        metavar="IMAGE",
+        help="draw its neighbourhood, as .png, .svg or .pdf",
+    )
+
+
+def _experiments(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "name",
+        help="a benchmark such as r8; a part of the plan such as table6, or all; or a stored row, FILE.csv:LINE, to check",
+    )
+    add(
+        "--edges",
+        choices=["wc", "wc+l", "wc+c", "wc+lc"],
+        default="wc+lc",
+        help="for a benchmark (default: wc+lc)",
+    )
+    add("--seeds", type=int, default=10, metavar="N", help="for a benchmark (default: 10)")
+    add(
+        "--unseen",
+        action="store_true",
+        help="for a benchmark: keep the test texts out of the graph",
+    )
+    add(
+        "--results",
+        default="results",
+        metavar="FOLDER",
+        help="for a part: where its rows go (default: results)",
+    )
+    add("--only", nargs="+", metavar="DATASET", help="for a part: these data sets alone")
+
+# %% ../../nbs/app/660_options.ipynb #7a0772fb
 def build_parser() -> Parser:
     parser = Parser(
         prog="kdgcn", description="Classify short texts with graphs and outside knowledge."
@@ -123,14 +167,7 @@ def build_parser() -> Parser:
         help="the report (default: MODEL-report.html, beside the model)",
     )
 
-    explain = command("explain", "show why a text gets its label", saved=True)
-    explain.add_argument("words", metavar="text", help="the text, in quotes")
-    explain.add_argument(
-        "--plot",
-        dest="output",
-        metavar="IMAGE",
-        help="draw its neighbourhood, as .png, .svg or .pdf",
-    )
+    _explaining(explain := command("explain", "show why a text gets its label", saved=True))
 
     _reading(audit := command("audit", "rank likely label errors, and list conflicting duplicates"))
     audit.add_argument(
@@ -143,34 +180,7 @@ def build_parser() -> Parser:
         help="write all the suspect and conflicting rows as a table",
     )
 
-    reproduce = command("reproduce", "run the paper's experiments")
-    reproduce.add_argument(
-        "name",
-        help="a benchmark such as r8; a part of the plan such as table6, or all; or a stored row, FILE.csv:LINE, to check",
-    )
-    reproduce.add_argument(
-        "--edges",
-        choices=["wc", "wc+l", "wc+c", "wc+lc"],
-        default="wc+lc",
-        help="for a benchmark (default: wc+lc)",
-    )
-    reproduce.add_argument(
-        "--seeds", type=int, default=10, metavar="N", help="for a benchmark (default: 10)"
-    )
-    reproduce.add_argument(
-        "--unseen",
-        action="store_true",
-        help="for a benchmark: keep the test texts out of the graph",
-    )
-    reproduce.add_argument(
-        "--results",
-        default="results",
-        metavar="FOLDER",
-        help="for a part: where its rows go (default: results)",
-    )
-    reproduce.add_argument(
-        "--only", nargs="+", metavar="DATASET", help="for a part: these data sets alone"
-    )
+    _experiments(reproduce := command("reproduce", "run the paper's experiments"))
     for printing in (evaluate, explain, audit, reproduce):
         printing.add_argument("--json", action="store_true", help="print JSON")
     return parser

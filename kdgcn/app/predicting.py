@@ -12,9 +12,12 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
+from joblib import effective_n_jobs
+
 from .review import COLUMNS, decide
 from ..core.errors import InputError
 from ..core.files import PathLike
+from ..core.spreading import workers
 from ..models.estimator import TextEstimator
 from ..text.labelled import text_of
 from ..text.tables import find_column, loosely, open_table
@@ -50,14 +53,18 @@ def predict_file(
             f"overwriting {output} would lose its sheets, formulas or format: choose another name"
         )
     at, reviews = find_column(table, "text", text, model.text_column_), Counter[str]()
+    with workers(model.n_jobs):
+        n_workers = effective_n_jobs(None)
 
     def rows() -> Iterator[list[Any]]:
         while True:
             batch, texts, size = [], [], 0
-            for number, row in islice(table.rows, 20_000):
+            for number, row in islice(
+                table.rows, n_workers * min(50_000, 10_000_000 // len(model.classes_))
+            ):
                 batch.append(row)
                 texts.append(text_of(table, number, row[at]))
-                if (size := size + len(texts[-1])) > 5_000_000:
+                if (size := size + len(texts[-1])) > n_workers * 5_000_000:
                     break
             if not batch:
                 return

@@ -87,7 +87,7 @@ def configure(model: TextEstimator, options: Namespace) -> TextEstimator:
             )
     settings = {
         key: given[key]
-        for key in ("encoder", "vectors", "language", "device")
+        for key in ("encoder", "vectors", "language", "device", "n_jobs")
         if key in given and key in model.get_params()
     }
     if settings.get("encoder") == ["none"]:

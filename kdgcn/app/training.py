@@ -9,18 +9,17 @@ __all__ = ['Training', 'train']
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from .held_out import fit_with_held_out, refit_folds
+from .held_out import first_folds, fit_with_held_out, refit_folds
 from .review import threshold_for
 from ..core.checks import check_number
 from ..core.metrics import scores
 from ..models.estimator import TextEstimator
-from ..text.familiarity import learn_familiarity
 from ..text.labelled import Labelled
-from ..text.tokens import split_words
+from ..text.tokens import tokenize
 
 # %% ../../nbs/app/611_train.ipynb #9c7c182d
 @dataclass(repr=False)
@@ -60,23 +59,22 @@ def train(model: TextEstimator, data: Labelled, target_accuracy: float | None = 
     )
     model.text_column_, held = data.text_column, ~np.isnan(probabilities[:, 0])
     confidence, predicted = probabilities.max(1), probabilities.argmax(1)
-    trusted = held & ~learn_familiarity(data.texts)[1]
+    trusted = held & ~model.held_out_unfamiliar_
     if target_accuracy:
         model.threshold_ = threshold_for(
             target_accuracy, confidence[trusted], (predicted == targets)[trusted]
         )
     if not held.any():
         return Training(model)
-    svm = make_pipeline(
-        TfidfVectorizer(analyzer=split_words, sublinear_tf=True), LinearSVC(random_state=0)
-    )
-    baseline = refit_folds(svm, data, targets, folds).argmax(1)
+    svm = make_pipeline(TfidfTransformer(sublinear_tf=True), LinearSVC(random_state=0))
+    scored = held & ((folds := first_folds(folds, 20_000)) >= 0)
+    baseline = refit_folds(svm, tokenize(data.texts).counts(), targets, folds).argmax(1)
     automatic = (predicted == targets)[trusted & (confidence >= model.threshold_)]
     return Training(
         model,
-        int(held.sum()),
-        scores(targets[held], predicted[held]),
-        scores(targets[held], baseline[held]),
+        int(scored.sum()),
+        scores(targets[scored], predicted[scored]),
+        scores(targets[scored], baseline[scored]),
         len(automatic) / held.sum(),
         automatic.sum() / max(1, len(automatic)),
     )

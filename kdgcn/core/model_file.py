@@ -22,7 +22,7 @@ from .errors import InputError, ModelFileError
 from .files import PathLike, atomic
 
 # %% ../../nbs/core/040_model_file.ipynb #50ad61a4
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 8 * 2**30
 
 # %% ../../nbs/core/040_model_file.ipynb #0ba4c6d9

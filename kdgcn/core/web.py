@@ -32,6 +32,15 @@ def _retry_after(response: requests.Response) -> float:
     except InvalidHeader:
         return 0
 
+
+def _refusal(host: str, response: requests.Response, secrets: Mapping[str, str]) -> SourceError:
+    reason, advice = response.text, "check the address" + " and the token" * bool(secrets)
+    for secret in secrets.values():
+        reason = reason.replace(secret, "…").replace(quote_plus(secret), "…")
+    return SourceError(
+        f"{host} refused the request (HTTP {response.status_code}, {reason[:80]!r}): {advice}"
+    )
+
 # %% ../../nbs/core/080_web.ipynb #e3260262
 class WebClient:
     "Requests with a time-out (seconds), retries with back-off, and a `rate` limit (a second)."
@@ -77,13 +86,7 @@ class WebClient:
                 if (wait := max(wait, _retry_after(response))) > MAX_WAIT:
                     raise SourceError(f"{host} asks for a pause of {wait:.0f} s: run again later")
             else:
-                reason = response.text
-                for secret in (secrets or {}).values():
-                    reason = reason.replace(secret, "…").replace(quote_plus(secret), "…")
-                advice = "check the address" + " and the token" * bool(secrets)
-                raise SourceError(
-                    f"{host} refused the request ({fault}, {reason[:80]!r}): {advice}"
-                )
+                raise _refusal(host, response, secrets or {})
         raise SourceError(
             f"{host} failed {self.retries + 1} times, last with {fault}: "
             "check the address and the connection, then run again to resume"

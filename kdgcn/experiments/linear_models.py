@@ -18,8 +18,8 @@ from sklearn.svm import LinearSVC
 
 from .runs import LEDGER, Scorer, SharedEncoder, targets_of
 from ..knowledge.encoder import SentenceEncoder
-from ..models.classifier import TextClassifier
-from ..models.word_parts import Corpus
+from ..models.classifier import PLAIN, TextClassifier
+from ..models.parts import Corpus
 from ..text.benchmarks import Benchmark
 from ..text.tokens import split_words
 
@@ -29,12 +29,14 @@ class _SharingParts(TextClassifier):
         return [SharedEncoder(encoder.name) for encoder in super()._encoders()]
 
     def _fit_part(self, name: str, corpus: Corpus, machine: Any, seed: int) -> Any:
-        encoders = (
+        reads = (
             [record["name"] for record in self.encoders_]
-            if name in ("encoder", "neighbours")
+            if name not in PLAIN
+            else corpus.parts
+            if name == "topics"
             else []
         )
-        key = tuple(corpus.texts), machine.targets.tobytes(), seed, *encoders
+        key = tuple(corpus.texts), machine.targets.tobytes(), seed, *reads
         return LEDGER.latest(
             name, key, lambda: TextClassifier._fit_part(self, name, corpus, machine, seed)
         )

@@ -6,11 +6,14 @@
 __all__ = ['owned_windows', 'window_counts', 'cooccurrence_pmi']
 
 # %% ../../nbs/graph/320_cooccurrence.ipynb #4a6b43a6
+from functools import partial, reduce
+from operator import add
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from ..core.files import progress
+from ..core.spreading import spread
 from ..text.tokens import Tokens
 
 # %% ../../nbs/graph/320_cooccurrence.ipynb #d9296748
@@ -32,31 +35,38 @@ def _word_positions(ids: np.ndarray, n_words: int) -> sparse.csr_array:
     return sparse.csc_array(parts, shape=(n_words, len(ids))).tocsr()
 
 # %% ../../nbs/graph/320_cooccurrence.ipynb #de437b37
+def _overlaps(
+    n_words: int, reach: int, chunk: tuple[np.ndarray, np.ndarray, np.ndarray]
+) -> sparse.csr_array:
+    "The counts from one stretch of tokens. `ids` and `first` run on for `reach` tokens past `stop`."
+    ids, first, stop = chunk
+    ids_ahead, first_ahead = (sliding_window_view(values[1:], reach) for values in (ids, first))
+    # A later token's range never ends sooner, so the overlap ends where this one's does.
+    overlap = stop[:, None] - np.maximum(first[:-reach, None], first_ahead)
+    shared = np.maximum(overlap, 0, dtype=np.float32, casting="unsafe")
+    rows = np.arange(0, shared.size + 1, reach, dtype=np.int32)
+    band = sparse.csr_array((shared.ravel(), ids_ahead.flatten(), rows), (len(shared), n_words))
+    return _word_positions(ids[:-reach], n_words) @ band
+
+
 def window_counts(
     tokens: Tokens, window: int, chunk: int = 500_000
 ) -> tuple[sparse.csr_array, np.ndarray]:
     "W_ij, with each pair's count split between (i, j) and (j, i), and W_i."
     n_words, reach = len(tokens.words), max(1, min(window, tokens.lengths.max(initial=0)) - 1)
     first, stop = owned_windows(tokens, window)
-
-    def ahead(values: np.ndarray, filler: int) -> np.ndarray:
-        return sliding_window_view(
-            np.pad(values, (0, reach + 1), constant_values=filler)[1:], reach
-        )[:-1]
-
-    first_ahead, ids_ahead = ahead(first, len(first)), ahead(tokens.ids, 0)
-    together = sparse.csr_array((n_words, n_words), dtype=np.float32)
-    for start in progress(range(0, len(first), chunk), "counting windows"):
-        part = slice(start, start + chunk)
-        # A later token's range never ends sooner, so the overlap ends where this one's does.
-        overlap = stop[part, None] - np.maximum(first[part, None], first_ahead[part])
-        shared = np.maximum(overlap, 0, dtype=np.float32, casting="unsafe")
-        rows = np.arange(0, shared.size + 1, reach, dtype=np.int32)
-        band = sparse.csr_array(
-            (shared.ravel(), ids_ahead[part].ravel(), rows), (len(shared), n_words)
-        )
-        counted = _word_positions(tokens.ids[part], n_words) @ band
-        together = together + counted if start else counted
+    ids, firsts = (
+        np.pad(tokens.ids, (0, reach)),
+        np.pad(first, (0, reach), constant_values=len(first)),
+    )
+    chunks = [
+        (ids[at : at + chunk + reach], firsts[at : at + chunk + reach], stop[at : at + chunk])
+        for at in range(0, len(stop), chunk)
+    ]
+    counted = spread(partial(_overlaps, n_words, reach), chunks, "counting windows")
+    together = (
+        reduce(add, counted) if chunks else sparse.csr_array((n_words, n_words), dtype=np.float32)
+    )
     return together, np.bincount(tokens.ids, np.maximum(stop - first, 0), n_words)
 
 

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import SourceError, first_line
-from ..core.files import PathLike, progress
+from ..core.files import PathLike
+from ..core.spreading import chunks_of, spread
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #6aa50a6f
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -45,6 +46,31 @@ def _load(name: str, device: str, dtype: Any) -> tuple[Any, str]:
     return model.to(device, dtype).eval(), digest.hexdigest()[:32]
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #1043effd
+def _encode(model: Any, texts: list[str]) -> np.ndarray:
+    import torch
+
+    pieces = model.tokenizer(
+        texts, truncation=True, max_length=min(MAX_PIECES, model.max_seq_length)
+    )["input_ids"]
+    lengths, batches, vectors = np.array([len(ids) for ids in pieces]), [], []
+    for length in np.unique(lengths):
+        same = np.flatnonzero(lengths == length)
+        batches += np.array_split(same, -(-len(same) * length // 1024))
+    with torch.inference_mode():
+        for rows in batches:
+            ids = torch.tensor([pieces[row] for row in rows], device=model.device)
+            vectors.append(
+                model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})[
+                    "sentence_embedding"
+                ]
+            )
+    return (
+        torch.nn.functional.normalize(torch.cat(vectors).float())
+        .cpu()
+        .numpy()[np.concatenate(batches).argsort()]
+    )
+
+# %% ../../nbs/knowledge/250_encoder.ipynb #e788f601
 class SentenceEncoder:
     "The frozen sentence-transformers model `name`."
 
@@ -93,38 +119,19 @@ class SentenceEncoder:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         "One vector of length 1 for each text."
-        import torch
 
-        model = self._loaded()[0]
         # Cut first, so that tokenizing is bounded too. Tokenizers reject lone surrogates.
         texts = [
             self.prefix + text[: 12 * MAX_PIECES].encode(errors="replace").decode()
             for text in texts
         ]
-        limit, vectors = (
-            min(MAX_PIECES, model.max_seq_length),
-            np.empty((len(texts), 0), np.float32),
+        order = np.argsort(
+            [len(text) for text in texts], kind="stable"
+        )  # so that a chunk has few lengths
+        found = list(
+            spread(self._embed_chunk, chunks_of([texts[row] for row in order], 2000), "encoding")
         )
-        with (
-            progress(None, "encoding", total=len(texts), unit="text") as bar,
-            torch.inference_mode(),
-        ):
-            for start in range(0, len(texts), 20_000):
-                pieces = model.tokenizer(
-                    texts[start : start + 20_000], truncation=True, max_length=limit
-                )["input_ids"]
-                lengths = np.array([len(ids) for ids in pieces])
-                for length in np.unique(lengths):
-                    same = np.flatnonzero(lengths == length)
-                    for rows in np.array_split(same, -(-len(same) * length // 1024)):
-                        ids = torch.tensor([pieces[row] for row in rows], device=self.device)
-                        found = model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})[
-                            "sentence_embedding"
-                        ]
-                        if not vectors.size:
-                            vectors = np.empty((len(texts), found.shape[1]), np.float32)
-                        vectors[start + rows] = (
-                            torch.nn.functional.normalize(found.float()).cpu().numpy()
-                        )
-                        bar.update(len(rows))
-        return vectors
+        return np.concatenate(found)[order.argsort()] if found else np.empty((0, 0), np.float32)
+
+    def _embed_chunk(self, texts: list[str]) -> np.ndarray:
+        return _encode(self._loaded()[0], texts)

@@ -16,8 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from ..core.devices import fast_dtype, seeded
-from ..core.files import PathLike, progress, shipped
+from ..core.files import PathLike, shipped
 from ..core.model_file import read_state
+from ..core.spreading import chunks_of, spread
 from ..core.training import length_batches
 from .interfaces import RELATIONS, Dependency
 from ..text.tokens import Tokens, fold, look_up, positions_of, tokenize
@@ -103,7 +104,7 @@ def _load(path: str) -> tuple[HeadSelector, dict[str, int], list[str]]:
     network.eval().to(fast_dtype(torch.device("cpu")))
     return network, positions_of(state["features"]), state["relations"]
 
-
+# %% ../../nbs/knowledge/231_parser.ipynb #4dfea862
 class BuiltinParser:
     "The default parser: `parser(texts)` lists each text's dependencies."
 
@@ -116,7 +117,7 @@ class BuiltinParser:
         network, features, names = _load(str(self.weights or shipped("parser.safetensors")))
         embedded = network.embed(feature_ids(sentences.words, features)).sum(1)
         heads, relations = np.zeros((2, len(sentences.ids)), int)
-        for batch in progress(list(equal_length_batches(sentences, 4096)), "parsing"):
+        for batch in equal_length_batches(sentences, 4096):
             states, head_scores = network(embedded[sentences.ids[batch]])
             chosen = head_scores.float().argmax(-1)
             heads[batch] = chosen.numpy() + batch[:, :1]
@@ -125,6 +126,13 @@ class BuiltinParser:
         return heads, np.where(heads == np.arange(len(heads)), -1, kept)
 
     def __call__(self, texts: Sequence[str]) -> list[list[Dependency]]:
+        return [
+            parse
+            for parses in spread(self._parse, chunks_of(texts, 12_000), "parsing")
+            for parse in parses
+        ]
+
+    def _parse(self, texts: Sequence[str]) -> list[list[Dependency]]:
         tokens = tokenize(texts, split_like_treebank)
         heads, relations = self.arcs(pieces(tokens))
         at = np.flatnonzero(relations >= 0)

@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import Any
 
 from ..core.errors import SourceError, first_line
-from ..core.files import PathLike, cache_folder, progress
+from ..core.files import PathLike, cache_folder
+from ..core.spreading import chunks_of, spread
 from .conllu import Word, dependencies
 from .interfaces import Dependency
 
@@ -53,10 +54,17 @@ class StanzaParser:
             ) from error
 
     def __call__(self, texts: Sequence[str]) -> list[list[Dependency]]:
+        self.pipeline  # noqa: B018  (any download is made once, before the workers start)
+        return [
+            parse
+            for parses in spread(self._parse, chunks_of(texts, 2048), "parsing")
+            for parse in parses
+        ]
+
+    def _parse(self, texts: Sequence[str]) -> list[list[Dependency]]:
         parses: list[list[Dependency]] = [[] for _ in texts]
         rows = [row for row, text in enumerate(texts) if text.strip()]
-        for start in progress(range(0, len(rows), self.batch), "parsing"):
-            batch = rows[start : start + self.batch]
+        for batch in chunks_of(rows, self.batch):
             documents = self.pipeline.bulk_process(
                 [with_bounded_sentences(texts[row]) for row in batch]
             )

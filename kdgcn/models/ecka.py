@@ -9,6 +9,7 @@ __all__ = ['ECKAInputs', 'ECKAClassifier']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -79,14 +80,53 @@ class ECKAInputs:
         return Batches(sequences, vectors, check_device(self.device), dtype)
 
 # %% ../../nbs/models/423_ecka.ipynb #ef42b474
+class _Inspecting(ECKAInputs):
+    _network: Any
+    _logits: Any
+
+    def concept_shares(self, text: str) -> list[ConceptShare]:
+        "How the logits of `text` fall when each concept is left out of its sequence."
+        sequences = self._retrieve([text])
+        if "concept" not in sequences:
+            return []
+        concepts, whole = sequences["concept"], self._logits(sequences)[0]
+        entities = retrieve([text], ["entity"], self.linker, source := self.concepts or WordNet())[
+            "entity"
+        ].words
+        best = likeliest_concepts(entities, source)
+        without = (
+            {**sequences, "concept": concepts.keep(np.array(concepts.words) != c)}
+            for c in concepts.words
+        )
+        return [
+            (
+                concept,
+                [e for e, c in zip(entities, best) if c == concept],
+                (whole - self._logits(rest)[0]).numpy(),
+            )
+            for concept, rest in zip(concepts.words, without)
+        ]
+
+    @torch.no_grad()
+    def attention_weights(self, text: str) -> dict[str, list[tuple[str, float]]]:
+        "For each level, its items and the attention on the windows that start at them."
+        batches = self._batches(self._retrieve([text]))
+        network, found = self._network.to(batches.device), {}
+        for level, inputs in batches(np.array([0])).items():
+            weights = network.read(level, *inputs)[1][0].tolist()
+            found[level] = list(zip(batches.sequences[level][0][:MAX_ITEMS], weights))
+        return found
+
+# %% ../../nbs/models/423_ecka.ipynb #8e0df9fd
 @dataclass(kw_only=True, eq=False, repr=False)
-class ECKAClassifier(ECKAInputs, TextEstimator):
+class ECKAClassifier(_Inspecting, TextEstimator):
     "The ECKA paper's model, as a scikit-learn classifier."
 
     attention: bool = True
     widths: Sequence[int] = (2, 3, 4)
     filters: int = 64
     max_epochs: int = 20
+    n_jobs: int | None = None
     random_state: int | None = None
 
     _stored = ("levels_", "vectors_", "entities_", "entity_vectors_", "weights_")
@@ -134,36 +174,3 @@ class ECKAClassifier(ECKAInputs, TextEstimator):
 
     def _probabilities(self, texts: list[str]) -> np.ndarray:
         return self._logits(self._retrieve(texts)).softmax(1).numpy()
-
-    def concept_shares(self, text: str) -> list[ConceptShare]:
-        "How the logits of `text` fall when each concept is left out of its sequence."
-        sequences = self._retrieve([text])
-        if "concept" not in sequences:
-            return []
-        concepts, whole = sequences["concept"], self._logits(sequences)[0]
-        entities = retrieve([text], ["entity"], self.linker, source := self.concepts or WordNet())[
-            "entity"
-        ].words
-        best = likeliest_concepts(entities, source)
-        without = (
-            {**sequences, "concept": concepts.keep(np.array(concepts.words) != c)}
-            for c in concepts.words
-        )
-        return [
-            (
-                concept,
-                [e for e, c in zip(entities, best) if c == concept],
-                (whole - self._logits(rest)[0]).numpy(),
-            )
-            for concept, rest in zip(concepts.words, without)
-        ]
-
-    @torch.no_grad()
-    def attention_weights(self, text: str) -> dict[str, list[tuple[str, float]]]:
-        "For each level, its items and the attention on the windows that start at them."
-        batches = self._batches(self._retrieve([text]))
-        network, found = self._network.to(batches.device), {}
-        for level, inputs in batches(np.array([0])).items():
-            weights = network.read(level, *inputs)[1][0].tolist()
-            found[level] = list(zip(batches.sequences[level][0][:MAX_ITEMS], weights))
-        return found

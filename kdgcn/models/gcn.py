@@ -9,6 +9,8 @@ __all__ = ['BLOCK', 'GCN', 'train_gcn']
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import pairwise
+from operator import imul
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +23,22 @@ from ..core.training import train, validation_split
 from .sparse_product import SparseMatrix
 
 # %% ../../nbs/models/410_gcn.ipynb #0e9f03e0
+class _Convolution(torch.autograd.Function):
+    "ReLU(Â X), with the ReLU done in place in both directions, since fresh memory is slow."
+
+    @staticmethod
+    def forward(context: Any, adjacency: SparseMatrix, block: Tensor) -> Tensor:
+        context.adjacency = adjacency
+        context.save_for_backward(hidden := adjacency.times(block).relu_())
+        return hidden
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        gradient = gradient.contiguous()
+        torch.ops.aten.threshold_backward(gradient, *context.saved_tensors, 0, grad_input=gradient)
+        return None, context.adjacency.times(gradient)  # Â is symmetric
+
+# %% ../../nbs/models/410_gcn.ipynb #4d7cb917
 BLOCK = 64
 
 
@@ -35,7 +53,7 @@ class GCN(nn.Module):
     ) -> None:
         "`adjacency` is Â, with the documents first; `sizes` has the width of each layer."
         super().__init__()
-        self.adjacency = SparseMatrix(adjacency, device, symmetric=True)
+        self.adjacency = SparseMatrix(adjacency, device)
         self.to_documents = SparseMatrix(adjacency[:n_documents], device)
         shapes = pairwise([adjacency.shape[0], *sizes])
         first, *later = (nn.init.xavier_uniform_(torch.empty(shape)) for shape in shapes)
@@ -50,7 +68,7 @@ class GCN(nn.Module):
         return [block.contiguous() for block in layer.tensor_split(cuts, 1)]
 
     def convolve(self, blocks: list[Tensor]) -> list[Tensor]:
-        return [(self.adjacency @ block).relu_() for block in blocks]
+        return [_Convolution.apply(self.adjacency, block) for block in blocks]
 
     def transform(self, blocks: list[Tensor], weight: Tensor) -> Tensor:
         "dropout(H) W, for blocks that come straight from `convolve`."
@@ -58,7 +76,10 @@ class GCN(nn.Module):
             for block in blocks:
                 # A ReLU passes gradient only where its output is positive. So zeroing that
                 # output in place, unseen by autograd, is dropout in both directions.
-                block.data.mul_(keep_mask(block, self.dropout))
+                values: Any = block.data, keep_mask(block, self.dropout)
+                if not block.is_cuda:  # PyTorch would first copy the mask to floats
+                    values = [tensor.numpy() for tensor in values]
+                imul(*values)
             weight = weight / (1 - self.dropout)
         first, *rest = map(F.linear, blocks, self.blocks(weight))
         return sum(rest, first)
@@ -79,7 +100,7 @@ class GCN(nn.Module):
         "Logits, documents by classes."
         return self.to_documents @ self.messages(first_layer)
 
-# %% ../../nbs/models/410_gcn.ipynb #aeb3cd09
+# %% ../../nbs/models/410_gcn.ipynb #22c75e1f
 def train_gcn(
     gcn: GCN,
     targets: np.ndarray,
@@ -103,9 +124,13 @@ def train_gcn(
             logits = gcn.eval()(hidden)[validation]
         return F.cross_entropy(logits, labels[validation]).item() if len(validation) else None
 
-    optimizer = torch.optim.Adam(gcn.parameters(), learning_rate, fused=True)
-    best, history = train(
-        optimizer, losses, validate, lambda: deepcopy(gcn.state_dict()), max_epochs, patience
+    def snapshot() -> dict[str, Tensor]:  # into the same memory each time
+        return {name: kept[name].copy_(weight) for name, weight in gcn.state_dict().items()}
+
+    optimizer, kept = (
+        torch.optim.Adam(gcn.parameters(), learning_rate, fused=True),
+        deepcopy(gcn.state_dict()),
     )
+    best, history = train(optimizer, losses, validate, snapshot, max_epochs, patience)
     gcn.load_state_dict(best)
     return history

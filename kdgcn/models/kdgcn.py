@@ -37,8 +37,52 @@ def _concept_messages(gcn: "GCN", graph: TextGraph) -> np.ndarray:
     return strength[:, None] * gcn.transform(gated, gcn.weights[-1]).cpu().numpy()
 
 # %% ../../nbs/models/411_kdgcn.ipynb #257ea132
+class _Attaching(GraphRecipe):
+    "Labels new texts from the words' messages."
+
+    class_shares_: np.ndarray
+    words_: list[str]
+    idf_: np.ndarray
+    degrees_: np.ndarray
+    messages_: np.ndarray
+    concepts_: list[str]
+    word_concept_: sparse.csr_array
+    concept_messages_: np.ndarray
+
+    def _softmax(
+        self, rows: sparse.csr_array, messages: np.ndarray, word_edges: sparse.csr_array
+    ) -> np.ndarray:
+        logits = rows @ messages
+        logits[word_edges.sum(1) == 0] = np.log(self.class_shares_)  # no word to go by
+        return special.softmax(logits, 1)
+
+    @cached_property
+    def _nodes(self) -> dict[str, int]:
+        return positions_of(self.words_)
+
+    def attach(self, texts: list[str]) -> sparse.csr_array:
+        "The rows of Â for new texts, over `words_`."
+        tokens = tokenize(texts, self.preprocessing.split)
+        known = tokens.renumber(self.words_, look_up(tokens.words, self._nodes))
+        return attach(known.counts(), self.idf_, self.degrees_)
+
+    def _probabilities(self, texts: list[str]) -> np.ndarray:
+        rows = self.attach(texts)
+        return self._softmax(rows, self.messages_, rows)
+
+    def concept_shares(self, text: str) -> list[ConceptShare]:
+        "What each concept adds to the logits of `text`."
+        row, edges = self.attach([text]).toarray()[0], self.word_concept_.tocoo()
+        shares, used = row[edges.row, None] * self.concept_messages_, row[edges.row] > 0
+        groups = {self.concepts_[c]: used & (edges.col == c) for c in np.unique(edges.col[used])}
+        return [
+            (name, [self.words_[w] for w in edges.row[at]], shares[at].sum(0))
+            for name, at in groups.items()
+        ]
+
+# %% ../../nbs/models/411_kdgcn.ipynb #53bbd51e
 @dataclass(kw_only=True, eq=False, repr=False)
-class KDGCNClassifier(GraphRecipe, TextEstimator):
+class KDGCNClassifier(_Attaching, TextEstimator):
     "The KDGCN paper's model, as a scikit-learn classifier."
 
     layers: int = 2
@@ -47,6 +91,7 @@ class KDGCNClassifier(GraphRecipe, TextEstimator):
     learning_rate: float = 0.02
     max_epochs: int = 200
     device: str = "cpu"
+    n_jobs: int | None = None
     random_state: int | None = None
 
     _stored = (
@@ -97,34 +142,3 @@ class KDGCNClassifier(GraphRecipe, TextEstimator):
             messages.cpu().numpy(),
             graph.document_word[len(texts) :],
         )
-
-    def _softmax(
-        self, rows: sparse.csr_array, messages: np.ndarray, word_edges: sparse.csr_array
-    ) -> np.ndarray:
-        logits = rows @ messages
-        logits[word_edges.sum(1) == 0] = np.log(self.class_shares_)  # no word to go by
-        return special.softmax(logits, 1)
-
-    @cached_property
-    def _nodes(self) -> dict[str, int]:
-        return positions_of(self.words_)
-
-    def attach(self, texts: list[str]) -> sparse.csr_array:
-        "The rows of Â for new texts, over `words_`."
-        tokens = tokenize(texts, self.preprocessing.split)
-        known = tokens.renumber(self.words_, look_up(tokens.words, self._nodes))
-        return attach(known.counts(), self.idf_, self.degrees_)
-
-    def _probabilities(self, texts: list[str]) -> np.ndarray:
-        rows = self.attach(texts)
-        return self._softmax(rows, self.messages_, rows)
-
-    def concept_shares(self, text: str) -> list[ConceptShare]:
-        "What each concept adds to the logits of `text`."
-        row, edges = self.attach([text]).toarray()[0], self.word_concept_.tocoo()
-        shares, used = row[edges.row, None] * self.concept_messages_, row[edges.row] > 0
-        groups = {self.concepts_[c]: used & (edges.col == c) for c in np.unique(edges.col[used])}
-        return [
-            (name, [self.words_[w] for w in edges.row[at]], shares[at].sum(0))
-            for name, at in groups.items()
-        ]

@@ -22,7 +22,7 @@ class Kernel:
     "Multiplies by X Xᵀ, where X is the product of `factors`."
 
     def __init__(self, factors: Sequence[Any], device: Any = "cpu") -> None:
-        self.diagonal: Tensor | float = 0
+        self.diagonal: Tensor | None = None
         if len(factors) == 1 and sparse.issparse(only := factors[0]):
             lone = (
                 np.bincount(only.indices, minlength=only.shape[1]) < 2
@@ -41,7 +41,9 @@ class Kernel:
         product = columns
         for step in self.steps:
             product = step @ product
-        return product + self.diagonal * columns + BIAS * columns.sum(0)
+        if self.diagonal is not None:
+            product.addcmul_(self.diagonal, columns)
+        return product.add_(BIAS * columns.sum(0))
 
 
 BIAS = 0.1  # a constant added to the kernel, which gives each class an intercept
@@ -51,37 +53,42 @@ def solve(
     kernel: Kernel, y: Tensor, cost: Tensor, leak: float, iterations: int = 30
 ) -> tuple[Tensor, Tensor]:
     "α and f, for each column of `y` and `cost`."
-    alpha, f, step, k_step, last = (torch.zeros_like(y) for _ in range(5))
-    last_norm, inside, outside = torch.ones_like(y[0]), cost, leak * cost
+    # Every array is reused, since fresh memory costs more than the arithmetic.
+    alpha, error, step, k_step, descent, last, active, spare = (
+        torch.zeros_like(y) for _ in range(8)
+    )
+    error, last_norm = error.copy_(y), torch.ones_like(y[0])
 
-    def weights(error: Tensor) -> Tensor:
-        return torch.lerp(outside, inside, (y * error).sign_().relu_())
+    def dot(first: Tensor, second: Tensor) -> Tensor:
+        return torch.mul(first, second, out=spare).sum(0)
+
+    def weights() -> Tensor:
+        inside = torch.mul(y, error, out=active).gt_(0)
+        return (inside.clamp_(min=leak) if leak else inside).mul_(cost)
 
     for _ in range(iterations):
-        error = y - f
-        active = weights(error)
-        descent = active * error - alpha
+        last, descent = descent, torch.mul(weights(), error, out=last).sub_(alpha)
         k_descent = kernel(descent)
-        norm = (descent * k_descent).sum(0)
-        momentum = ((norm - (last * k_descent).sum(0)) / (last_norm + 1e-20)).clamp(min=0)
-        step, k_step = descent.addcmul(momentum, step), k_descent.addcmul(momentum, k_step)
-        last, last_norm = descent, norm
-        slope, curvature, length = (
-            (alpha * k_step).sum(0),
-            (step * k_step).sum(0),
+        norm = dot(descent, k_descent)
+        momentum = ((norm - dot(last, k_descent)) / (last_norm + 1e-20)).clamp(min=0)
+        torch.addcmul(descent, momentum, step, out=step)
+        torch.addcmul(k_descent, momentum, k_step, out=k_step)
+        slope, curvature, length, last_norm = (
+            dot(alpha, k_step),
+            dot(step, k_step),
             torch.zeros_like(norm),
+            norm,
         )
         for newton in range(2):
-            if newton:
-                active = weights(error := error.addcmul(-length, k_step))
-            pull = active * k_step
-            length += ((pull * error).sum(0) - slope - length * curvature) / (
-                curvature + (pull * k_step).sum(0) + 1e-20
+            pull = (weights() if newton else active).mul_(k_step)
+            change = (dot(pull, error) - slope - length * curvature) / (
+                curvature + dot(pull, k_step) + 1e-20
             )
-        length *= norm > 1e-7  # a column that has converged stays put
+            change *= norm > 1e-7  # a column that has converged stays put
+            error.addcmul_(-change, k_step)
+            length += change
         alpha.addcmul_(length, step)
-        f.addcmul_(length, k_step)
-    return alpha, f
+    return alpha, y - error
 
 # %% ../../nbs/models/430_machine.ipynb #2890b62b
 class Solution(NamedTuple):
@@ -112,7 +119,7 @@ class Machine:
             np.zeros((n, len(sizes)), np.float32),
         )
         columns = np.arange(len(sizes) * (whole + 1))
-        for block in np.array_split(columns, -(-len(columns) // 96)):
+        for block in np.array_split(columns, -(-len(columns) // np.clip(48_000_000 // n, 8, 96))):
             classes, folds = np.divmod(block, whole + 1)
             own, held = self.targets[:, None] == classes, splits[:, :, None] == folds
             costs = np.where(

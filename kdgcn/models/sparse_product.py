@@ -19,10 +19,8 @@ from torch import Tensor
 class SparseMatrix:
     "A constant matrix that multiplies tensors: `matrix @ dense`."
 
-    def __init__(
-        self, matrix: sparse.csr_array, device: Any = "cpu", symmetric: bool = False
-    ) -> None:
-        self.matrix, self.device, self.symmetric = matrix, device, symmetric
+    def __init__(self, matrix: sparse.csr_array, device: Any = "cpu") -> None:
+        self.matrix, self.device = matrix, device
         self.columns = torch.as_tensor(matrix.indices.astype(np.int32, copy=False), device=device)
         self.starts = torch.as_tensor(matrix.indptr.astype(np.int32, copy=False), device=device)
         self.values = torch.as_tensor(matrix.data.astype(np.float32, copy=False), device=device)
@@ -53,5 +51,4 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        matrix = context.matrix
-        return None, (matrix if matrix.symmetric else matrix.transposed).times(gradient)
+        return None, context.matrix.transposed.times(gradient)

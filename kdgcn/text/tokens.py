@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['UNSPACED', 'LETTER', 'TOKEN', 'fold', 'printable', 'split_words', 'split_like_paper', 'stop_words', 'number',
-           'look_up', 'positions_of', 'offsets', 'spans', 'Tokens', 'tokenize', 'Preprocessing']
+           'look_up', 'find_keys', 'positions_of', 'offsets', 'spans', 'count_matrix', 'Tokens', 'tokenize',
+           'Preprocessing']
 
 # %% ../../nbs/text/110_tokens.ipynb #78377725
 import re
@@ -26,6 +27,7 @@ from ..core.files import shipped
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]\p{{M}}*"
 TOKEN = regex.compile(rf"(?V1)(?:{LETTER})+(?:['’](?:{LETTER})+)*|[^\s\p{{C}}\p{{M}}]\p{{M}}*")
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*|[!-~]")
 
 
 def fold(word: str) -> str:
@@ -42,8 +44,8 @@ def printable(text: Any) -> str:
 
 def split_words(text: str) -> list[str]:
     "The folded tokens of `text`."
-    if text.isascii() and text.replace(" ", "").isalnum():  # the usual case, ten times faster
-        return text.lower().split()
+    if text.isascii():  # the usual case, several times faster
+        return [text.lower()] if text.isalnum() else _ASCII_TOKEN.findall(text.lower())
     return [fold(token) for token in TOKEN.findall(text)]
 
 # %% ../../nbs/text/110_tokens.ipynb #1986e818
@@ -72,6 +74,14 @@ def look_up(items: Iterable[Any], positions: Mapping[Any, int]) -> np.ndarray:
     return np.fromiter(map(positions.get, items, repeat(-1)), np.int32)
 
 
+def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    "Each key's position in the sorted array `known`, or -1."
+    if not len(known):
+        return np.full(len(keys), -1)
+    at = np.searchsorted(known, keys)
+    return np.where(known.take(at, mode="clip") == keys, at, -1)
+
+
 def positions_of(items: Iterable[Any]) -> dict[Any, int]:
     return dict(zip(items, count()))
 
@@ -84,6 +94,14 @@ def offsets(lengths: Iterable[int]) -> np.ndarray:
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     "All of `range(start, start + length)` for each run, joined."
     return np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+
+
+def count_matrix(ids: np.ndarray, starts: np.ndarray, n_ids: int) -> sparse.csr_array:
+    "How often each run of `ids` (row) has each number (column)."
+    parts = np.ones(len(ids), np.float32), ids.astype(np.int32), starts.astype(np.int32)
+    counts = sparse.csr_array(parts, shape=(len(starts) - 1, n_ids))
+    counts.sum_duplicates()
+    return counts
 
 # %% ../../nbs/text/110_tokens.ipynb #99113ef6
 @dataclass
@@ -141,10 +159,7 @@ class Tokens:
 
     def counts(self) -> sparse.csr_array:
         "How often each text (row) has each word (column)."
-        parts = np.ones(len(self.ids), np.float32), self.ids.copy(), self.starts.astype(np.int32)
-        counts = sparse.csr_array(parts, shape=(len(self), len(self.words)))
-        counts.sum_duplicates()
-        return counts
+        return count_matrix(self.ids, self.starts, len(self.words))
 
 # %% ../../nbs/text/110_tokens.ipynb #2c16544a
 def tokenize(texts: Sequence[str], split: Callable[[str], list[str]] = split_words) -> Tokens:

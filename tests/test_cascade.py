@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from kdgcn import TextClassifier, explain, load
+from kdgcn.core.metrics import calibration_error
+from kdgcn.knowledge import SentenceEncoder
+
+EASY, HARD = "c1 n5", "Nothing n7 n8"
+
+
+class Capitals(SentenceEncoder):
+    "Sees whether a text has a capital, which the other parts cannot, and notes what it was asked."
+
+    record = property(lambda self: {"name": self.name, "fingerprint": "", "prefix": ""})
+    asked = []
+
+    def embed(self, texts):
+        self.asked.extend(texts)
+        noise = [[np.sin(sum(text.encode()) * k) / 3 for k in (1, 2, 3)] for text in texts]
+        return np.c_[[1.0 if text.islower() else -1.0 for text in texts], noise].astype(np.float32)
+
+
+def sample(n, seed):
+    "Half of the texts name their class in a word, and the rest show it by a capital alone."
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=n)
+    starts = np.where(
+        rng.random(n) < 0.5,
+        np.array(["c0", "c1"])[labels],
+        np.array(["nothing", "Nothing"])[labels],
+    )
+    return [f"{start} n{rng.integers(99)} n{rng.integers(99)}" for start in starts], labels
+
+
+@pytest.fixture(scope="module")
+def staged():
+    encoders = [Capitals("first"), Capitals("second")]
+    return TextClassifier(encoder=encoders, random_state=0).fit(
+        *sample(1500, 0), unlabeled=[EASY, HARD]
+    )
+
+
+def test_the_encoder_reads_only_what_the_words_leave_open(staged):
+    texts, labels = sample(1000, 1)
+    Capitals.asked.clear()
+    probabilities = staged.predict_proba(texts)
+    assert sum(text[0] != "c" for text in set(texts) - set(Capitals.asked)) < 10
+    assert sum(text[0] == "c" for text in set(Capitals.asked)) < 100
+    right = probabilities.argmax(1) == labels
+    whole = clone(staged).set_params(cascade=False).fit(*sample(1500, 0)).score(texts, labels)
+    assert right.mean() > whole - 0.005 > 0.9
+    assert calibration_error(probabilities.max(1), right) < 0.03
+
+
+def test_every_route_gives_one_answer(staged, tmp_path):
+    staged.save(tmp_path / "m")
+    together = staged.predict_proba([EASY, HARD])
+    for found in (
+        [staged.predict_proba([text])[0] for text in (EASY, HARD)],
+        staged.transduction_proba_,
+        load(tmp_path / "m", encoder=staged.encoder).predict_proba([EASY, HARD]),
+    ):
+        np.testing.assert_allclose(found, together, atol=1e-5)
+
+
+def test_an_explanation_is_of_the_stage_that_answered(staged):
+    Capitals.asked.clear()
+    easy = explain(staged, EASY)
+    assert easy.words[0].name == "c1" and "bayes" in easy.parts and not Capitals.asked
+    hard = explain(staged, HARD)
+    assert any("encoder" in part for part in hard.parts) and "answered by" in repr(hard)
+    assert hard.confidence == pytest.approx(staged.predict_proba([HARD]).max(), abs=1e-5)
+    assert len(staged.stages_) == 3
+
+
+@pytest.mark.parametrize(
+    "name, encoder", [("staged", [Capitals("first"), Capitals("second")]), ("topics", None)]
+)
+def test_version_2_files_still_predict(name, encoder):
+    released = Path(__file__).parent / "released"
+    expected = json.loads((released / "expected.json").read_text())
+    model, texts = load(released / f"v2-{name}.kdgcn", encoder=encoder), list(expected[name])
+    np.testing.assert_allclose(model.predict_proba(texts), list(expected[name].values()), atol=1e-3)
+    if encoder:
+        model.stages_ = model.stages_[-1:]
+        np.testing.assert_allclose(model.predict_proba(texts), expected["last stage"], atol=1e-3)
+
+
+@pytest.mark.parametrize("n, settings", [(999, {}), (1000, {"cascade": False})])
+def test_one_stage_when_labels_are_few_or_it_is_asked_for(n, settings):
+    model = TextClassifier(encoder=Capitals("only"), **settings).fit(*sample(n, 0))
+    Capitals.asked.clear()
+    assert model.predict([EASY]) == [1] and Capitals.asked == [EASY]
