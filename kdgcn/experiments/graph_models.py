@@ -52,10 +52,9 @@ def sgc(data: Benchmark, seed: int) -> Scorer:
     recipe = GraphRecipe(edges="wc", **asdict(paper_preprocessing(data.name)))
     graph, targets = recipe.build_graph(data.train_texts + data.test_texts), targets_of(data)
     documents = SparseMatrix(graph.normalised[: graph.n_documents])
-    to_words = graph.normalised[:, graph.word_nodes].tocsc()
-    columns = range(0, len(graph.words), 512)
+    rows, starts = graph.normalised, range(0, graph.normalised.shape[0], 512)  # Â is symmetric
     features = torch.cat(
-        [documents @ torch.tensor(to_words[:, i : i + 512].toarray()) for i in columns], 1
+        [documents @ torch.tensor(rows[i : i + 512].toarray().T) for i in starts], 1
     )
     training, validation = validation_split(targets, seed)
     known, labels = features[training], torch.tensor(targets)
@@ -82,7 +81,7 @@ def sgc(data: Benchmark, seed: int) -> Scorer:
         optimizer.step(loss)
         return F.linear(features, weights.detach())
 
-    fits = map(fit, [1e-3, 1e-4, 1e-5])
+    fits = map(fit, [1, 0.1, 0.01, 1e-3, 1e-4])
     logits = max(
         fits, key=lambda logits: int((logits[validation].argmax(1) == labels[validation]).sum())
     )

@@ -58,7 +58,9 @@ class Phrases:
             edges.argsort() + 1,
         )
 
-    def longest(self, tokens: Tokens, forms: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+    def longest(
+        self, tokens: Tokens, forms: Sequence[Sequence[str]]
+    ) -> tuple[np.ndarray, np.ndarray]:
         "For each token, the length of the longest name that starts there, or 1, and that name's node."
         options = Tokens(
             [], look_up(chain.from_iterable(forms), self.word_at), offsets(map(len, forms))
@@ -95,11 +97,10 @@ class LongestMatch:
 
     def match(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray, Tokens]:
         "Each mention's first token and length, and the names found in each text."
-        forms, stop, is_name = (
-            list(map(self.forms, tokens.words)),
-            stop_words(),
-            self.names.__contains__,
-        )
+        forms = [
+            tuple(self.forms(word)) for word in tokens.words
+        ]  # the garbage collector ignores these
+        stop, is_name = stop_words(), self.names.__contains__
         alone = [
             "" if word in stop or f[0] in stop else next(filter(is_name, f), "")
             for word, f in zip(tokens.words, forms)

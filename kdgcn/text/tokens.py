@@ -113,8 +113,15 @@ class Tokens:
     starts: np.ndarray
 
     @classmethod
-    def from_lists(cls, texts: Sequence[Sequence[str]]) -> "Tokens":
-        return cls(*number(chain.from_iterable(texts)), offsets(map(len, texts)))
+    def from_lists(cls, texts: Iterable[Sequence[str]]) -> "Tokens":
+        "Given an iterator, it holds one list at a time, which spares the garbage collector."
+        sizes: list[int] = []
+
+        def measured(text: Sequence[str]) -> Sequence[str]:
+            sizes.append(len(text))
+            return text
+
+        return cls(*number(chain.from_iterable(map(measured, texts))), offsets(sizes))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -124,7 +131,7 @@ class Tokens:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def rows(self) -> np.ndarray:
@@ -143,10 +150,9 @@ class Tokens:
 
     def take(self, rows: np.ndarray) -> "Tokens":
         "Only the texts `rows`."
-        lengths = self.lengths[rows]
-        return Tokens(
-            self.words, self.ids[spans(self.starts[rows], lengths)], np.append(0, lengths.cumsum())
-        )
+        lengths = self.lengths.take(rows)
+        ids = self.ids.take(spans(self.starts.take(rows), lengths))
+        return Tokens(self.words, ids, np.concatenate([[0], lengths.cumsum()]))
 
     def padded(self, rows: np.ndarray, limit: int) -> np.ndarray:
         "The first `limit` word numbers of the texts `rows`, filled out with -1."
@@ -164,17 +170,9 @@ class Tokens:
 # %% ../../nbs/text/110_tokens.ipynb #2c16544a
 def tokenize(texts: Sequence[str], split: Callable[[str], list[str]] = split_words) -> Tokens:
     "The tokens of all `texts`. `split` must never join across white space."
-    sizes: list[int] = []
-
-    def cut(text: str) -> list[str]:
-        sizes.append(len(pieces := text.split()))
-        return pieces
-
-    pieces, piece_ids = number(chain.from_iterable(map(cut, texts)))
-    of_piece = Tokens.from_lists([split(piece) for piece in pieces])
-    lengths = of_piece.lengths[piece_ids]
-    ids = of_piece.ids[spans(of_piece.starts[piece_ids], lengths)]
-    return Tokens(of_piece.words, ids, np.append(0, lengths.cumsum())[offsets(sizes)])
+    pieces = Tokens.from_lists(map(str.split, texts))
+    tokens = Tokens.from_lists(map(split, pieces.words)).take(pieces.ids)
+    return Tokens(tokens.words, tokens.ids, tokens.starts[pieces.starts])
 
 # %% ../../nbs/text/110_tokens.ipynb #805ddf7a
 @dataclass(frozen=True)
