@@ -8,6 +8,7 @@ format:
     toc: true
     html-math-method: mathml
     code-overflow: wrap
+    tbl-colwidths: false
     grid:
       body-width: 900px
 

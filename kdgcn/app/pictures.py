@@ -24,9 +24,8 @@ def plot_neighbourhood(explanation: Explanation, top: int = 8) -> Figure:
     words.sort(key=lambda word: -word.effect)
 
     def leading_to(concept: Any) -> list[int]:
-        names = {
-            part[:-1] or part for name in concept.through for part in split_words(name)
-        }  # less any ending
+        # Less any ending.
+        names = {part[:-1] or part for name in concept.through for part in split_words(name)}
         return [i for i, word in enumerate(words) if word.name.startswith(tuple(names))]
 
     concepts = sorted(filter(leading_to, explanation.concepts), key=lambda c: -abs(c.effect))[:top]

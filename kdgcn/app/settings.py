@@ -70,9 +70,8 @@ def configure(model: TextEstimator, options: Namespace) -> TextEstimator:
     "`model`, with the settings that `options` ask for."
     given = {name: value for name, value in vars(options).items() if value is not None}
     accepted, name = set(model.get_params()), type(model).__name__
-    if (
-        "vectors" in accepted and "vectors" not in given and "encoder" in given
-    ):  # ECKA's vectors, from an encoder
+    # ECKA's vectors, from an encoder.
+    if "vectors" in accepted and "vectors" not in given and "encoder" in given:
         if given["encoder"] == ["none"]:
             raise InputError(
                 "ECKA needs word vectors: for no download, give --vectors a word2vec file"

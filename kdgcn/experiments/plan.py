@@ -29,9 +29,8 @@ def runs(model: str, datasets: Sequence[str], seeds: int, *variants: dict[str, A
     planned = [
         Run(model, name, s, seed) for name in datasets for s in settings for seed in range(seeds)
     ]
-    if (
-        model == "default"
-    ):  # its variants share their parts within a seed, as KDGCN's seeds share a graph
+    # Its variants share their parts within a seed, as KDGCN's seeds share a graph.
+    if model == "default":
         planned.sort(key=lambda run: (datasets.index(run.dataset), run.seed))
     return planned
 

@@ -87,9 +87,8 @@ class SentenceEncoder:
         dtype = fast_dtype(check_device(self.device))
         try:
             model, fingerprint = _load(self.name, self.device, dtype)
-        except (
-            Exception
-        ) as error:  # the hub's client, transformers and safetensors each have their own
+        # The hub's client, transformers and safetensors each have their own.
+        except Exception as error:
             raise SourceError(
                 f"could not load the encoder {self.name} ({first_line(error)}): check the name and the "
                 "connection, give a folder, or train with encoder=None (--encoder none), which needs no download"
@@ -125,9 +124,8 @@ class SentenceEncoder:
             self.prefix + text[: 12 * MAX_PIECES].encode(errors="replace").decode()
             for text in texts
         ]
-        order = np.argsort(
-            [len(text) for text in texts], kind="stable"
-        )  # so that a chunk has few lengths
+        # So that a chunk has few lengths.
+        order = np.argsort([len(text) for text in texts], kind="stable")
         found = list(
             spread(self._embed_chunk, chunks_of([texts[row] for row in order], 2000), "encoding")
         )

@@ -72,9 +72,8 @@ class Phrases:
             walks, words, length = ahead.rows[ahead.ids >= 0], ahead.ids[ahead.ids >= 0], length + 1
             at = find_keys(nodes[walks] * len(self.word_at) + words, self.edges)
             starts, nodes = starts[walks[at >= 0]], self.children[at[at >= 0]]
-            named = np.flatnonzero(self.is_name[nodes])[
-                ::-1
-            ]  # so that the likeliest forms are written last
+            # So that the likeliest forms are written last.
+            named = np.flatnonzero(self.is_name[nodes])[::-1]
             lengths[starts[named]], best[starts[named]] = length, nodes[named]
             inside = starts + length < ends[starts]
             starts, nodes = starts[inside], nodes[inside]
@@ -97,9 +96,8 @@ class LongestMatch:
 
     def match(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray, Tokens]:
         "Each mention's first token and length, and the names found in each text."
-        forms = [
-            tuple(self.forms(word)) for word in tokens.words
-        ]  # the garbage collector ignores these
+        # The garbage collector ignores these.
+        forms = [tuple(self.forms(word)) for word in tokens.words]
         stop, is_name = stop_words(), self.names.__contains__
         alone = [
             "" if word in stop or f[0] in stop else next(filter(is_name, f), "")

@@ -41,7 +41,8 @@ class StanzaParser:
 
         options = {
             "dir": os.fspath(self.folder or cache_folder("stanza")),
-            "processors": "tokenize,pos,lemma,depparse",  # Stanza adds mwt where a language needs it
+            # Stanza adds mwt where a language needs it.
+            "processors": "tokenize,pos,lemma,depparse",
             "download_method": None if self.folder else stanza.DownloadMethod.REUSE_RESOURCES,
             "logging_level": "ERROR",
         }

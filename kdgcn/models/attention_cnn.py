@@ -76,9 +76,8 @@ class AttentionCNN(nn.Module):
 
     def read(self, name: str, vectors: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         if name == "knowledge":
-            used, ids = F.pad(ids, (1, 0)).unique(
-                return_inverse=True
-            )  # map only this batch's entities
+            # Map only this batch's entities.
+            used, ids = F.pad(ids, (1, 0)).unique(return_inverse=True)
             vectors, ids = (
                 F.pad(self.to_word_space(vectors[used[1:]]).tanh(), (0, 0, 1, 0)),
                 ids[:, 1:],

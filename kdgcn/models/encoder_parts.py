@@ -74,13 +74,11 @@ class Encoder(NearLandmarks):
             torch.from_numpy(self._features(self._landmarks)),
             torch.eye(len(self.landmarks)),
         )
-        root = torch.linalg.cholesky(
-            among + 0.01 * identity
-        )  # the jitter allows for repeated texts
+        # The jitter allows for repeated texts.
+        root = torch.linalg.cholesky(among + 0.01 * identity)
         whiten = torch.linalg.solve_triangular(root, identity, upper=False).numpy().T
-        n_classes = float(
-            machine.targets.max() + 1
-        )  # on validation data, more classes want a harder margin
+        # On validation data, more classes want a harder margin.
+        n_classes = float(machine.targets.max() + 1)
         held_out, alpha, self.bias = machine(
             features := self._features(vectors),
             whiten,

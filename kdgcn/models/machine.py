@@ -24,9 +24,8 @@ class Kernel:
     def __init__(self, factors: Sequence[Any], device: Any = "cpu") -> None:
         self.diagonal: Tensor | None = None
         if len(factors) == 1 and sparse.issparse(only := factors[0]):
-            lone = (
-                np.bincount(only.indices, minlength=only.shape[1]) < 2
-            )  # these add to the diagonal alone
+            # These add to the diagonal alone.
+            lone = np.bincount(only.indices, minlength=only.shape[1]) < 2
             self.diagonal = torch.tensor(only[:, lone].power(2).sum(1), device=device)[:, None]
             factors = [only[:, ~lone]]
         made: list[Any] = [
@@ -110,10 +109,8 @@ class Machine:
             np.bincount(self.targets),
         )
         rarity = sizes**-0.5 / (sizes[self.targets] ** -0.5).mean()
-        splits, whole = (
-            np.atleast_2d(self.folds),
-            self.folds.max() + 1,
-        )  # the fold `whole` holds nothing out
+        # The fold `whole` holds nothing out.
+        splits, whole = np.atleast_2d(self.folds), self.folds.max() + 1
         held_out, alpha = (
             np.zeros((len(splits), n, len(sizes)), np.float32),
             np.zeros((n, len(sizes)), np.float32),

@@ -32,9 +32,8 @@ class Words(Part):
         "Counts of the corpus's terms, and each term's key, which is negative if it has a new word."
         tokens, size = corpus.tokens, max(1, len(corpus.tokens.words))
         second = np.append(tokens.ids[1:], size)[: len(tokens.ids)].astype(np.int64)
-        second[tokens.starts[1:][tokens.lengths > 0] - 1] = (
-            size  # a text's last word pairs with its end
-        )
+        # A text's last word pairs with its end.
+        second[tokens.starts[1:][tokens.lengths > 0] - 1] = size
         ids = tokens.ids.astype(np.int64) * (size + 2)
         terms, found = np.unique(
             np.stack([ids + size + 1, ids + second], 1).ravel(), return_inverse=True
