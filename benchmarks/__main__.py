@@ -5,11 +5,11 @@ those that give a ratio to another library. Time on a quiet machine.
 """
 
 import sys
-from pathlib import Path
 
 import pandas as pd
 
 from benchmarks import classifiers, graph, knowledge, sizes, trust
+from benchmarks.timing import MEASURED
 
 JOBS = {
     job.__name__: job
@@ -17,17 +17,16 @@ JOBS = {
     for job in module.JOBS
 }
 PEERS = ["gcn", "pmi", "prediction", "default_model"]
-FOLDER = Path(__file__).parents[1] / "results" / "measured"
 
 names = [
     name for asked in sys.argv[1:] or JOBS for name in (PEERS if asked == "peers" else [asked])
 ]
 if unknown := set(names) - set(JOBS):
     sys.exit(f"there is no job {unknown.pop()}: choose from peers, {', '.join(JOBS)}")
-FOLDER.mkdir(parents=True, exist_ok=True)
+MEASURED.mkdir(parents=True, exist_ok=True)
 for name in names:
     rows = []
     for row in JOBS[name]():
         rows.append(row)
-        (table := pd.DataFrame(rows).round(4)).to_csv(FOLDER / f"{name}.csv", index=False)
+        (table := pd.DataFrame(rows).round(4)).to_csv(MEASURED / f"{name}.csv", index=False)
     print(f"\n{name}\n{table.to_string(index=False)}", flush=True)

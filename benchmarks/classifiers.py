@@ -110,8 +110,8 @@ def other_fits() -> Rows:
     "Cold fits of the default classifier without bfloat16, and of ECKA."
     for model, name, precision in [
         ("TextClassifier", "agnews", "float32"),
-        ("TextClassifier", "r52", "float32"),
         ("ECKAClassifier", "snippets", "bfloat16"),
+        ("TextClassifier", "r52", "float32"),
     ]:
         with TemporaryDirectory() as folder:
             code = FIT.format(name=name, model=model, path=str(Path(folder) / "model.kdgcn"))

@@ -6,11 +6,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.classifiers import one_at_a_time
 from benchmarks.generated import generate, write_generated
 from benchmarks.graph import Rows
-from benchmarks.timing import in_new_process, seconds
+from benchmarks.timing import MEASURED, in_new_process, seconds
 from kdgcn import KDGCNClassifier, explain, load
 from kdgcn.knowledge import BuiltinParser, WordNetLinker
 
@@ -48,8 +49,19 @@ def command(*arguments: Any) -> dict[str, float]:
 
 def interfaces() -> Rows:
     "Seconds. KDGCN's and ECKA's audits are six fits, and the default's is one, so the largest are left out."
+    stored = MEASURED / "interfaces.csv"  # this job is long, so it keeps the rows that it has
+    done = (
+        {(row["model"], row["texts"]): row for row in pd.read_csv(stored).to_dict("records")}
+        if stored.exists()
+        else {}
+    )
     for size in SIZES:
         for name, options in MODELS.items():
+            if (name, size) == ("ECKA", SIZES[-1]):  # its commands would take about half an hour
+                continue
+            if (name, size) in done:
+                yield done[name, size]
+                continue
             with TemporaryDirectory() as scratch:
                 folder, texts = Path(scratch), generate(size, 1)[0]
                 labelled, new = (

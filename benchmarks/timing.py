@@ -6,9 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
+
+MEASURED = Path(__file__).parents[1] / "results" / "measured"
 
 # Linux's high-water mark of this process alone; getrusage would inherit the parent's.
 REPORT = """

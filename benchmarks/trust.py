@@ -1,6 +1,5 @@
 "The review rule and the audit, as an analyst uses them."
 
-
 import numpy as np
 
 from benchmarks.graph import Rows

@@ -32,7 +32,7 @@ from kdgcn.models.ecka_inputs import (
 )
 from .estimator import ConceptShare, TextEstimator
 from .name_vectors import NameVectors, Vectors, learn_vectors
-from ..text.tokens import Tokens, look_up, positions_of
+from ..text.tokens import Tokens, look_up, number, positions_of
 
 # %% ../../nbs/models/423_ecka.ipynb #a7433d71
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,6 +68,14 @@ class ECKAInputs:
 
     def _batches(self, sequences: dict[str, Tokens], dtype: torch.dtype = torch.float32) -> Batches:
         (of_names, entity_at), sequences, vectors = self._tables, dict(sequences), {}
+        # The levels share many names, and a new one costs a call of the encoder.
+        names, _ = number(
+            name
+            for level, tokens in sequences.items()
+            if level != "knowledge"
+            for name in tokens.words
+        )
+        table, name_at = of_names(names, self.vectors, self.device), positions_of(names)
         for level, tokens in sequences.items():
             if level == "knowledge":
                 rows = look_up(tokens.words, entity_at)
@@ -76,7 +84,7 @@ class ECKAInputs:
                     self.entity_vectors_[rows[rows >= 0]],
                 )
             else:
-                vectors[level] = of_names(tokens.words, self.vectors, self.device)
+                vectors[level] = table[look_up(tokens.words, name_at)]
         return Batches(sequences, vectors, check_device(self.device), dtype)
 
 # %% ../../nbs/models/423_ecka.ipynb #ef42b474
