@@ -57,8 +57,6 @@ def interfaces() -> Rows:
     )
     for size in SIZES:
         for name, options in MODELS.items():
-            if (name, size) == ("ECKA", SIZES[-1]):  # its commands would take about half an hour
-                continue
             if (name, size) in done:
                 yield done[name, size]
                 continue
