@@ -33,5 +33,7 @@ def deal(groups: np.ndarray, targets: np.ndarray, seed: int, n_folds: int) -> np
     return folds[group]
 
 
-def assign_folds(texts: Sequence[str], targets: np.ndarray, seed: int) -> np.ndarray:
-    return deal(duplicate_groups(texts), targets, seed, N_FOLDS)
+def assign_folds(
+    texts: Sequence[str], targets: np.ndarray, seed: int, n_folds: int = N_FOLDS
+) -> np.ndarray:
+    return deal(duplicate_groups(texts), targets, seed, n_folds)

@@ -9,6 +9,8 @@ __all__ = ['fit_calibration', 'calibrated']
 import numpy as np
 from scipy import special
 
+from .weighing import MANY
+
 # %% ../../nbs/models/437_calibration.ipynb #bb2988c6
 def _lead(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     "Each row's best class, and the log-odds of that class and of the runner-up against all but the best."
@@ -25,7 +27,7 @@ def fit_calibration(logits: np.ndarray, targets: np.ndarray) -> list[float]:
 
     best, odds, _ = _lead(logits)
     right = best == targets
-    if len(right) < 1000 or min(right.sum(), (~right).sum()) < 20:
+    if len(right) < MANY or min(right.sum(), (~right).sum()) < 20:
         return [1, 0]
     fit = LogisticRegression().fit(odds[:, None], right)
     return [fit.coef_.item(), fit.intercept_.item()]

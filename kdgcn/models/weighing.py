@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
-from ..core.folds import N_FOLDS, deal, duplicate_groups
+from ..core.folds import N_FOLDS, assign_folds, deal
 from .parts import Corpus, rarity, scaled, unit_rows
 
 # %% ../../nbs/models/436_weighing.ipynb #937922a1
@@ -48,7 +48,7 @@ def two_splits(corpus: Corpus, targets: np.ndarray, seed: int) -> np.ndarray:
     from sklearn.cluster import MiniBatchKMeans
 
     n = len(targets)
-    folds = deal(duplicate_groups(corpus.texts), targets, seed, N_FOLDS if n <= 200_000 else 3)
+    folds = assign_folds(corpus.texts, targets, seed, N_FOLDS if n <= 200_000 else 3)
     if not MANY <= n <= 200_000:
         return folds[None]
     frequencies = np.bincount(corpus.counts.indices, minlength=corpus.counts.shape[1])
