@@ -6,10 +6,11 @@
 __all__ = ['refit_folds', 'first_folds', 'fit_with_held_out']
 
 # %% ../../nbs/app/600_held_out.ipynb #2f13a89a
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from ..core.checks import encode_labels
 from ..core.files import progress
@@ -19,14 +20,14 @@ from ..text.labelled import Labelled
 
 # %% ../../nbs/app/600_held_out.ipynb #1553eb33
 def refit_folds(
-    model: Any, inputs: Any, targets: np.ndarray, folds: np.ndarray, **fitting: Any
+    fit: Callable[[Any, np.ndarray], Any], inputs: Any, targets: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
-    "Probabilities for the rows of each fold from a copy of `model` trained on the others. -1 is no fold."
+    "Probabilities for the rows of each fold, from the model that `fit` makes of the others. -1 is no fold."
     probabilities = np.full((len(targets), targets.max() + 1), np.nan)
     for fold in progress(np.unique(folds[folds >= 0]), "holding out", unit="fold"):
         held = folds == fold
         if len(set(targets[~held])) > 1:
-            fitted = clone(model).fit(inputs[~held], targets[~held], **fitting)
+            fitted = fit(inputs[~held], targets[~held])
             probabilities[held] = 0
             if hasattr(fitted, "predict_proba"):
                 probabilities[np.ix_(held, fitted.classes_)] = fitted.predict_proba(inputs[held])
@@ -49,8 +50,5 @@ def fit_with_held_out(
     if hasattr(model, "held_out_proba_"):
         return targets, model.folds_, model.held_out_proba_
     folds = first_folds(assign_folds(data.texts, targets, seed=0), enough)
-    return (
-        targets,
-        folds,
-        refit_folds(model, np.array(data.texts, object), targets, folds, unlabeled=data.unlabeled),
-    )
+    fit = partial(model._for_fold, unlabeled=data.unlabeled)
+    return targets, folds, refit_folds(fit, np.array(data.texts, object), targets, folds)

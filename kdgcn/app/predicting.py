@@ -18,7 +18,7 @@ from .review import COLUMNS, decide
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.spreading import workers
-from ..models.estimator import TextEstimator
+from ..models.estimator import CHUNK_CHARACTERS, TextEstimator
 from ..text.labelled import text_of
 from ..text.tables import find_column, loosely, open_table
 from ..text.writing import write_table
@@ -59,12 +59,10 @@ def predict_file(
     def rows() -> Iterator[list[Any]]:
         while True:
             batch, texts, size = [], [], 0
-            for number, row in islice(
-                table.rows, n_workers * min(50_000, 10_000_000 // len(model.classes_))
-            ):
+            for number, row in islice(table.rows, n_workers * model._most_texts):
                 batch.append(row)
                 texts.append(text_of(table, number, row[at]))
-                if (size := size + len(texts[-1])) > n_workers * 5_000_000:
+                if (size := size + len(texts[-1])) > n_workers * CHUNK_CHARACTERS:
                     break
             if not batch:
                 return

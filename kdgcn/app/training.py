@@ -68,7 +68,7 @@ def train(model: TextEstimator, data: Labelled, target_accuracy: float | None = 
         return Training(model)
     svm = make_pipeline(TfidfTransformer(sublinear_tf=True), LinearSVC(random_state=0))
     scored = held & ((folds := first_folds(folds, 20_000)) >= 0)
-    baseline = refit_folds(svm, tokenize(data.texts).counts(), targets, folds).argmax(1)
+    baseline = refit_folds(svm.fit, tokenize(data.texts).counts(), targets, folds).argmax(1)
     automatic = (predicted == targets)[trusted & (confidence >= model.threshold_)]
     return Training(
         model,

@@ -8,9 +8,10 @@ __all__ = ['MINILM', 'E5', 'MULTILINGUAL', 'MAX_PIECES', 'SentenceEncoder']
 # %% ../../nbs/knowledge/250_encoder.ipynb #7b5cbb19
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from ..core.errors import SourceError, first_line
 from ..core.files import PathLike
 from ..core.spreading import chunks_of, spread
+from ..text.tokens import number
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #6aa50a6f
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -26,8 +28,51 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_PIECES = 128
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #ecf315da
+def _reader(model: Any) -> Callable[[list[Any]], list[Any]]:
+    "A function from groups of word pieces to the vectors of their texts."
+    import torch
+
+    from kdgcn.knowledge.packed_bert import PackedBert
+
+    def through(steps: Any, ids: Any, **features: Any) -> Any:
+        return steps({"input_ids": ids, "attention_mask": torch.ones_like(ids), **features})[
+            "sentence_embedding"
+        ]
+
+    first, *rest = model
+    bert, pooling = getattr(first, "auto_model", None), torch.nn.Sequential(*rest)
+    if not (PackedBert.suits(bert) and rest and type(rest[0]).__name__ == "Pooling"):
+        return lambda groups: [through(model, ids) for ids in groups]
+    packed = PackedBert(bert)
+    return lambda groups: [
+        through(pooling, ids, token_embeddings=x) for ids, x in zip(groups, packed(groups))
+    ]
+
+
+def _encoding(model: Any) -> Callable[[list[str]], np.ndarray]:
+    import torch
+
+    read, limit = _reader(model), min(MAX_PIECES, model.max_seq_length)
+
+    @torch.inference_mode()
+    def encode(texts: list[str]) -> np.ndarray:
+        pieces = model.tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+        order, vectors = (
+            (lengths := np.array([len(ids) for ids in pieces])).argsort(kind="stable"),
+            [],
+        )
+        for rows in np.split(order, 1 + np.flatnonzero(np.diff(lengths[order].cumsum() // 1024))):
+            groups = groupby((pieces[row] for row in rows), len)
+            vectors += read([torch.tensor(list(group), device=model.device) for _, group in groups])
+        return (
+            torch.nn.functional.normalize(torch.cat(vectors).float()).cpu().numpy()[order.argsort()]
+        )
+
+    return encode
+
+# %% ../../nbs/knowledge/250_encoder.ipynb #1043effd
 @lru_cache(maxsize=3)
-def _load(name: str, device: str, dtype: Any) -> tuple[Any, str]:
+def _load(name: str, device: str, dtype: Any) -> tuple[Callable[[list[str]], np.ndarray], str]:
     import torch
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
@@ -43,32 +88,7 @@ def _load(name: str, device: str, dtype: Any) -> tuple[Any, str]:
         if "pooler" not in key:  # unused, and random where a checkpoint has none
             digest.update(weight.float().contiguous().numpy())
     digest.update(repr([getattr(module, "pooling_mode", None) for module in model]).encode())
-    return model.to(device, dtype).eval(), digest.hexdigest()[:32]
-
-# %% ../../nbs/knowledge/250_encoder.ipynb #1043effd
-def _encode(model: Any, texts: list[str]) -> np.ndarray:
-    import torch
-
-    pieces = model.tokenizer(
-        texts, truncation=True, max_length=min(MAX_PIECES, model.max_seq_length)
-    )["input_ids"]
-    lengths, batches, vectors = np.array([len(ids) for ids in pieces]), [], []
-    for length in np.unique(lengths):
-        same = np.flatnonzero(lengths == length)
-        batches += np.array_split(same, -(-len(same) * length // 1024))
-    with torch.inference_mode():
-        for rows in batches:
-            ids = torch.tensor([pieces[row] for row in rows], device=model.device)
-            vectors.append(
-                model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})[
-                    "sentence_embedding"
-                ]
-            )
-    return (
-        torch.nn.functional.normalize(torch.cat(vectors).float())
-        .cpu()
-        .numpy()[np.concatenate(batches).argsort()]
-    )
+    return _encoding(model.to(device, dtype).eval()), digest.hexdigest()[:32]
 
 # %% ../../nbs/knowledge/250_encoder.ipynb #e788f601
 class SentenceEncoder:
@@ -86,7 +106,7 @@ class SentenceEncoder:
 
         dtype = fast_dtype(check_device(self.device))
         try:
-            model, fingerprint = _load(self.name, self.device, dtype)
+            encode, fingerprint = _load(self.name, self.device, dtype)
         # The hub's client, transformers and safetensors each have their own.
         except Exception as error:
             raise SourceError(
@@ -98,7 +118,7 @@ class SentenceEncoder:
                 f"{self.name} is not the encoder that this model was trained with (its fingerprint is "
                 f"{fingerprint}, not {self.expected}): give the original, or train again"
             )
-        return model, fingerprint
+        return encode, fingerprint
 
     @property
     def record(self) -> dict[str, Any]:
@@ -120,16 +140,18 @@ class SentenceEncoder:
         "One vector of length 1 for each text."
 
         # Cut first, so that tokenizing is bounded too. Tokenizers reject lone surrogates.
-        texts = [
+        texts, rows = number(
             self.prefix + text[: 12 * MAX_PIECES].encode(errors="replace").decode()
             for text in texts
-        ]
+        )
         # So that a chunk has few lengths.
         order = np.argsort([len(text) for text in texts], kind="stable")
         found = list(
             spread(self._embed_chunk, chunks_of([texts[row] for row in order], 2000), "encoding")
         )
-        return np.concatenate(found)[order.argsort()] if found else np.empty((0, 0), np.float32)
+        return (
+            np.concatenate(found)[order.argsort()[rows]] if found else np.empty((0, 0), np.float32)
+        )
 
     def _embed_chunk(self, texts: list[str]) -> np.ndarray:
-        return _encode(self._loaded()[0], texts)
+        return self._loaded()[0](texts)

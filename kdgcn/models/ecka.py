@@ -7,9 +7,10 @@ __all__ = ['ECKAInputs', 'ECKAClassifier']
 
 # %% ../../nbs/models/423_ecka.ipynb #7f9a64a9
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -44,6 +45,11 @@ class ECKAInputs:
     triples: TripleSource | None = None
     device: str = "cpu"
 
+    if TYPE_CHECKING:  # or they would be settings
+        vectors_: dict[str, Any] = field(init=False)
+        entities_: list[str] = field(init=False)
+        entity_vectors_: np.ndarray = field(init=False)
+
     def _retrieve(self, texts: Sequence[str]) -> dict[str, Tokens]:
         levels = [self.levels] if isinstance(self.levels, str) else list(self.levels)
         if not levels or not set(levels) <= set(LEVELS):
@@ -54,13 +60,25 @@ class ECKAInputs:
         names = sorted({name for tokens in sequences.values() for name in tokens.words})
         if not names:
             raise InputError("no text has an entity or concept: add 'word' to levels")
-        self.levels_, self.vectors_ = (
-            list(sequences),
-            learn_vectors(names, self.vectors, self.device),
+        # A fold has these from the whole fit. It drops what a model would not know of a new text.
+        entities, is_fold = (
+            sequences["knowledge"].words if "knowledge" in sequences else [],
+            hasattr(self, "levels_"),
         )
-        entities = sequences["knowledge"].words if "knowledge" in sequences else []
-        source = (self.triples or WordNet()) if entities else WordNet()
-        self.entities_, self.entity_vectors_ = knowledge_vectors(entities, source)
+        if not (is_fold and self.vectors_["encoder"]):
+            self.levels_, self.vectors_ = (
+                list(sequences),
+                learn_vectors(names, self.vectors, self.device),
+            )
+        if is_fold:
+            seen = look_up(self.entities_, positions_of(entities)) >= 0
+            self.entities_, self.entity_vectors_ = (
+                list(compress(self.entities_, seen)),
+                self.entity_vectors_[seen],
+            )
+        else:
+            source = (self.triples or WordNet()) if entities else WordNet()
+            self.entities_, self.entity_vectors_ = knowledge_vectors(entities, source)
 
     @cached_property
     def _tables(self) -> tuple[NameVectors, dict[str, int]]:
