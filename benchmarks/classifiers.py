@@ -1,10 +1,12 @@
 "The classifiers on the public benchmarks, beside their peers."
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -31,6 +33,21 @@ def one_at_a_time(predict: Callable[[list[str]], Any], texts: list[str]) -> np.n
     return 1000 * np.array([seconds(partial(predict, [text]), 1) for text in texts])
 
 
+def texts_a_second(predictors: Sequence[Any], texts: list[str], turns: int) -> np.ndarray:
+    "The median rate of each, when they take turns."
+    times = [[seconds(partial(predict, texts), 1) for predict in predictors] for _ in range(turns)]
+    return len(texts) / np.median(times, 0)
+
+
+def beside_setfit(model: Any, setfit: Any, texts: list[str], turns: int) -> np.ndarray:
+    "The rates of both, in the precision that `model` is using."
+    setfit.model_body.to(fast_dtype(torch.device("cpu")))
+    both = model.predict, partial(setfit.predict, show_progress_bar=False)
+    for predict in both:
+        predict(texts[:200])
+    return texts_a_second(both, texts, turns)
+
+
 def prediction() -> Rows:
     "Models trained on AGNews predict TagMyNews's headlines, which have many words that are new to them."
     data, other = load_benchmark("agnews"), load_benchmark("tagmynews")
@@ -55,13 +72,7 @@ def prediction() -> Rows:
     for name, (model, peer, theirs) in pairs.items():
         both = model.fit(data.train_texts, targets).predict, theirs
         accuracy = [100 * np.mean(predict(data.test_texts) == truth) for predict in both]
-        rates = np.median(
-            [
-                [len(texts) / seconds(partial(predict, texts), 1) for predict in both]
-                for _ in range(5)
-            ],
-            0,
-        )
+        rates = texts_a_second(both, texts, 5)
         yield {
             "model": name,
             "peer": peer,
@@ -78,7 +89,6 @@ def default_model() -> Rows:
     "A cold fit on each benchmark; then up to 3,000 of its test texts, beside SetFit in the same precision."
     few = few_labels(load_benchmark("agnews"), 2, 0)  # what SetFit learns does not change its speed
     setfit = train_setfit(few.train_texts, targets_of(few), 0)
-    setfit.model_body.to(fast_dtype(torch.device("cpu")))
     for name in BENCHMARKS:
         with TemporaryDirectory() as folder:
             path = str(Path(folder) / "model.kdgcn")
@@ -88,10 +98,9 @@ def default_model() -> Rows:
             )
         texts = np.random.default_rng(0).permutation(load_benchmark(name).test_texts).tolist()
         texts = texts[: min(3000, 300_000 * len(texts) // sum(map(len, texts)))]
-        both = model.predict, partial(setfit.predict, show_progress_bar=False)
-        for predict in both:
-            predict(texts[:200])
-        ours, theirs = (len(texts) / seconds(partial(predict, texts), 1) for predict in both)
+        with patch.dict(os.environ, KDGCN_FLOAT32="1"):
+            in_float32 = beside_setfit(model, setfit, texts, 1)
+        ours, theirs = beside_setfit(model, setfit, texts, 3)
         stages, single = model._answer(texts)[1], one_at_a_time(model.predict, texts[:200])
         yield {
             "dataset": name,
@@ -101,6 +110,7 @@ def default_model() -> Rows:
             "texts/s": round(ours),
             "SetFit texts/s": round(theirs),
             "times faster": ours / theirs,
+            "times faster in float32": in_float32[0] / in_float32[1],
             "one text, mean ms": single.mean(),
             "in stage 3, median ms": np.median(single[stages[:200] == 2]),
         }

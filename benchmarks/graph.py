@@ -55,7 +55,15 @@ def geometric_epoch(adjacency: sparse.csr_array, targets: np.ndarray) -> float:
             loss(validation, False).item()
 
     epoch()
-    return seconds(epoch, 5)
+    return seconds(lambda: [epoch() for _ in range(3)], 1) / 3
+
+
+def our_epoch(network: GCN, targets: np.ndarray) -> float:
+    "The same in `train_gcn`. As there, it is a mean that leaves out the first epoch, which sets up."
+    ticks = []  # two an epoch
+    with network.register_forward_hook(lambda *_: ticks.append(time.perf_counter())):
+        train_gcn(network, targets, 0, max_epochs=21, patience=21)
+    return np.diff(ticks[1::2]).mean()
 
 
 def gcn() -> Rows:
@@ -66,15 +74,13 @@ def gcn() -> Rows:
         )
         targets = targets_of(data)
         network = GCN(graph.normalised, graph.n_documents, [200, targets.max() + 1])
-        train_gcn(network, targets, 0, max_epochs=2)
-        start = time.perf_counter()
-        epochs = len(train_gcn(network, targets, 0, max_epochs=20, patience=20))
-        ours, theirs = (
-            (time.perf_counter() - start) / epochs,
-            geometric_epoch(graph.normalised, targets),
-        )
+        turns = [
+            (our_epoch(network, targets), geometric_epoch(graph.normalised, targets))
+            for _ in range(3)
+        ]
+        ours, theirs = np.median(turns, 0)
         with torch.profiler.profile() as profile:
-            train_gcn(network, targets, 0, max_epochs=5)
+            train_gcn(network, targets, 0, max_epochs=20, patience=20)
         spent = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
         share = sum(t for key, t in spent.items() if "embedding_bag" in key) / sum(spent.values())
         yield {

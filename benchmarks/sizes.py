@@ -48,7 +48,7 @@ def command(*arguments: Any) -> dict[str, float]:
 
 
 def interfaces() -> Rows:
-    "Seconds. KDGCN's and ECKA's audits are six fits, and the default's is one, so the largest are left out."
+    "Seconds for each job, from Python and from the command."
     stored = MEASURED / "interfaces.csv"  # this job is long, so it keeps the rows that it has
     done = (
         {(row["model"], row["texts"]): row for row in pd.read_csv(stored).to_dict("records")}
@@ -68,11 +68,7 @@ def interfaces() -> Rows:
                 trained = command(
                     "train", labelled, "-o", saved := folder / "model.kdgcn", *options
                 )
-                audited = (
-                    command("audit", labelled, *options)
-                    if size < SIZES[-1] or name == "no encoder"
-                    else {}
-                )
+                audited = command("audit", labelled, *options)
                 (model := load(saved)).predict(generate(100, 2)[0])
                 yield {
                     "model": name,
@@ -84,13 +80,13 @@ def interfaces() -> Rows:
                     "explain": np.median(
                         [seconds(partial(explain, model, text), 1) for text in texts[:5]]
                     ),
-                    "audit": audited.get("audit"),
+                    "audit": audited["audit"],
                     "kdgcn train": trained["seconds"],
                     "kdgcn predict": command("predict", saved, new, "-o", folder / "out.csv")[
                         "seconds"
                     ],
                     "kdgcn explain": command("explain", saved, texts[0])["seconds"],
-                    "kdgcn audit": audited.get("seconds"),
+                    "kdgcn audit": audited["seconds"],
                 }
 
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from kdgcn import ECKAClassifier, InputError, load
 from kdgcn.knowledge import transe
 from kdgcn.knowledge.word2vec import read_word2vec
+from kdgcn.models import ecka
 from kdgcn.models.attention_cnn import Level
 from kdgcn.models.ecka_inputs import LEVELS
 
@@ -90,3 +91,14 @@ def test_transe_is_trained_once(monkeypatch):
     np.testing.assert_array_equal(
         transe.cached_transe([("a", "r", "b")]).entity_vectors, first.entity_vectors
     )
+
+
+def test_a_fold_shares_vectors_but_knows_only_its_own_entities(monkeypatch):
+    texts, labels = ["poodle", "violin", "corgi"], [0, 1, 0]
+    whole = ECKAClassifier(max_epochs=40, random_state=0).fit(texts, labels)
+    before = whole.predict_proba(texts)
+    monkeypatch.setattr(ecka, "learn_vectors", None)
+    monkeypatch.setattr(ecka, "knowledge_vectors", None)
+    fold = whole._for_fold(texts[:2], [1, 0], [])
+    assert fold.entities_ == texts[:2] and fold.predict(texts[:2]).tolist() == [1, 0]
+    assert whole.entities_ == texts and (whole.predict_proba(texts) == before).all()

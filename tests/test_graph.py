@@ -17,6 +17,7 @@ from kdgcn.graph.cooccurrence import cooccurrence_pmi, window_counts
 from kdgcn.knowledge import ConceptTable, Dependency, Gazetteer, WordNetLinker
 from kdgcn.knowledge.gazetteer import linked_entities, linked_names
 from kdgcn.models import gcn
+from kdgcn.models.sparse_product import UnevenMatrix
 from kdgcn.text.tokens import split_like_paper, split_words, tokenize
 
 WORDS = [f"w{letter}x" for letter in "abcdefghi"]
@@ -183,3 +184,14 @@ def test_too_large_a_graph_is_refused_with_advice(notes, monkeypatch):
 def test_a_container_limit_bounds_the_free_memory(write):
     assert free_memory(write("small/memory.max", "1000000\n").parent) < 1_000_000
     assert free_memory(write("open/memory.max", "max\n").parent) > 1_000_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_matrix_in_stretches_multiplies_as_a_whole_one(seed, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    rng = np.random.default_rng(seed)
+    sizes = rng.permutation([0] * 10 + [3] * 10 + [150_000, 40_000])  # a row may span stretches
+    matrix = sparse.csr_array(np.arange(150_000) < sizes[:, None], dtype=np.float32)
+    dense, uneven = rng.integers(3, size=(150_000, 2)).astype(np.float32), UnevenMatrix(matrix)
+    assert len(uneven.stretches) > 2
+    np.testing.assert_array_equal(uneven @ torch.tensor(dense), matrix @ dense)

@@ -35,7 +35,10 @@ def on_dask(work):
 def test_dask_parses_encodes_and_counts_as_one_process_does(cluster, notes):
     texts = [f"{text[:25]} {n}" for n in range(41) for text in notes.texts]
     assert on_dask(lambda: BuiltinParser()(texts)) == BuiltinParser()(texts)
-    words, encoder = [text[:12] for text in texts[:2100]], SentenceEncoder(MINILM)
+    words, encoder = (
+        [f"{text[:12]} {n}" for n, text in enumerate(texts[:2100])],
+        SentenceEncoder(MINILM),
+    )
     np.testing.assert_allclose(
         on_dask(lambda: encoder.embed(words)), encoder.embed(words), atol=2e-3
     )

@@ -32,7 +32,7 @@ class StanzaParser:
 
     def __init__(
         self, language: str = "en", folder: PathLike | None = None, batch: int = 256, **options: Any
-    ):
+    ) -> None:
         self.language, self.folder, self.batch, self.options = language, folder, batch, options
 
     @cached_property

@@ -193,9 +193,8 @@ class TextEstimator(ClassifierMixin, _Predicting):
 
     def _for_fold(self, X: Any, y: Any, unlabeled: list[str]) -> Self:
         "A copy, good only for predicting, trained on some of this model's texts. It may reuse what took no labels."
-        (fold := copy(self))._learn(
-            texts := check_texts(X), *encode_labels(y, len(texts)), unlabeled
-        )
+        fold, (classes, targets) = copy(self), encode_labels(y, len(X))
+        fold._learn(check_texts(X), classes, targets, unlabeled)
         return fold
 
     def __sklearn_tags__(self) -> Tags:

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from ..core.devices import keep_mask
 from ..core.training import train, validation_split
-from .sparse_product import SparseMatrix
+from .sparse_product import SparseMatrix, UnevenMatrix
 
 # %% ../../nbs/models/410_gcn.ipynb #0e9f03e0
 class _Convolution(torch.autograd.Function):
@@ -53,7 +53,7 @@ class GCN(nn.Module):
     ) -> None:
         "`adjacency` is Â, with the documents first; `sizes` has the width of each layer."
         super().__init__()
-        self.adjacency = SparseMatrix(adjacency, device)
+        self.adjacency = UnevenMatrix(adjacency, device)
         self.to_documents = SparseMatrix(adjacency[:n_documents], device)
         shapes = pairwise([adjacency.shape[0], *sizes])
         first, *later = (nn.init.xavier_uniform_(torch.empty(shape)) for shape in shapes)
