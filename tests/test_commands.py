@@ -267,3 +267,9 @@ assert not {{"torch", "transformers", "stanza", "matplotlib"}} & set(sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_fold_of_many_small_classes_is_not_taken_for_ids(notes):
+    labels = [*range(24), 0, 1, 2]
+    found = audit(MAKERS["kdgcn"](), Labelled(notes.texts[:27], labels, notes.rows[:27]))
+    assert set(found.suspects["label"]) >= set(range(3, 24))  # no other row teaches these

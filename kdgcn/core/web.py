@@ -45,7 +45,9 @@ def _refusal(host: str, response: requests.Response, secrets: Mapping[str, str])
 class WebClient:
     "Requests with a time-out (seconds), retries with back-off, and a `rate` limit (a second)."
 
-    def __init__(self, timeout: float = 60, retries: int = 5, backoff: float = 1, rate: float = 10):
+    def __init__(
+        self, timeout: float = 60, retries: int = 5, backoff: float = 1, rate: float = 10
+    ) -> None:
         self.timeout, self.retries, self.backoff, self.rate = timeout, retries, backoff, rate
         self._session, self._last_request = requests.Session(), 0.0
 

@@ -7,7 +7,7 @@ __all__ = ['MODELS', 'REVIEW_THRESHOLD', 'ConceptShare', 'CHUNK_CHARACTERS', 'Ab
 
 # %% ../../nbs/models/401_estimator.ipynb #e6fbe13e
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
@@ -191,10 +191,10 @@ class TextEstimator(ClassifierMixin, _Predicting):
         with workers(self.n_jobs):
             return self._fit(texts, targets, unlabeled, int(seed))
 
-    def _for_fold(self, X: Any, y: Any, unlabeled: list[str]) -> Self:
+    def _for_fold(self, texts: Iterable[str], labels: np.ndarray, unlabeled: list[str]) -> Self:
         "A copy, good only for predicting, trained on some of this model's texts. It may reuse what took no labels."
-        fold, (classes, targets) = copy(self), encode_labels(y, len(X))
-        fold._learn(check_texts(X), classes, targets, unlabeled)
+        fold, (classes, targets) = copy(self), np.unique(labels, return_inverse=True)
+        fold._learn(list(texts), classes, targets, unlabeled)
         return fold
 
     def __sklearn_tags__(self) -> Tags:
