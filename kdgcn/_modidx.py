@@ -329,6 +329,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'kdgcn/knowledge/conllu.py'),
                                         'kdgcn.knowledge.conllu.ConlluParser._parse': ( 'knowledge/conllu.html#conlluparser._parse',
                                                                                         'kdgcn/knowledge/conllu.py'),
+                                        'kdgcn.knowledge.conllu.ConlluParser._running_on': ( 'knowledge/conllu.html#conlluparser._running_on',
+                                                                                             'kdgcn/knowledge/conllu.py'),
                                         'kdgcn.knowledge.conllu.Sentence': ('knowledge/conllu.html#sentence', 'kdgcn/knowledge/conllu.py'),
                                         'kdgcn.knowledge.conllu.Word': ('knowledge/conllu.html#word', 'kdgcn/knowledge/conllu.py'),
                                         'kdgcn.knowledge.conllu._letters': ('knowledge/conllu.html#_letters', 'kdgcn/knowledge/conllu.py'),

@@ -49,6 +49,22 @@ def test_conllu(line_end, write):
         parser(["Ice"])
 
 
+@pytest.mark.parametrize("greeting", ["Hello", "Hello" * 100])
+def test_conllu_texts_that_share_an_opening(greeting, write):
+    def sentence(subject):
+        return f"1 {subject} _ _ _ _ 2 nsubj _ _\n2 all _ _ _ _ 0 root _ _\n\n".replace(" ", "\t")
+
+    names = [f"n{n}" for n in range(200)]
+    parser = ConlluParser(
+        write("p.conllu", "".join(sentence(greeting) + sentence(n) for n in names))
+    )
+    parses = parser([f"{greeting} all. {name} all." for name in names])
+    assert [[d[2] for d in parse] for parse in parses] == [[greeting.lower(), n] for n in names]
+    for absent in ("n7", "n199 all and more"):
+        with pytest.raises(SourceError, match="no parse"):
+            parser([f"{greeting} all. {absent}"])
+
+
 @pytest.mark.parametrize(
     "line", ["1\tIce", "1\tIce\t_\t_\t_\t_\t7\tobj\t_\t_", "1\tIce" + "\t_" * 8]
 )

@@ -8,6 +8,7 @@ from safetensors.numpy import save
 
 from kdgcn import ModelFileError, SourceError, load
 from kdgcn.core import model_file
+from kdgcn.core.files import atomic
 from kdgcn.knowledge import Gazetteer
 
 RELEASED = Path(__file__).parent / "released"
@@ -55,3 +56,12 @@ def test_a_model_names_the_source_that_it_needs(tmp_path):
     with pytest.raises(SourceError, match="needs the Gazetteer.*linker="):
         load(tmp_path / "m").predict(texts)
     assert load(tmp_path / "m", linker=linker).predict(texts).tolist() == [0, 1]
+
+
+def test_a_private_file_stays_private_while_it_is_replaced(tmp_path):
+    (path := tmp_path / "private").touch(0o600)
+    with atomic(path) as draft:
+        draft.write_text("new")
+        assert not draft.stat().st_mode & draft.parent.stat().st_mode & 0o044
+        assert draft.parent != tmp_path
+    assert path.read_text() == "new" and path.stat().st_mode & 0o777 == 0o600

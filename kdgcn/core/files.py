@@ -7,13 +7,13 @@ __all__ = ['PathLike', 'cache_folder', 'shipped', 'check_destination', 'atomic',
 
 # %% ../../nbs/core/020_files.ipynb #9003cb57
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from platformdirs import user_cache_dir
@@ -51,16 +51,13 @@ def check_destination(path: PathLike) -> Path:
 def atomic(path: PathLike) -> Iterator[Path]:
     "Yield a temporary path, which replaces `path` only if the block succeeds."
     target = check_destination(path)
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    try:
-        yield draft
+    with TemporaryDirectory(prefix=".", dir=target.parent) as private:
+        yield (draft := Path(private) / f"draft{target.suffix}")
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 # %% ../../nbs/core/020_files.ipynb #410c5e60
 def progress(steps: Iterable[Any] | None, description: str, **options: Any) -> tqdm:

@@ -6,8 +6,9 @@
 __all__ = ['Word', 'Sentence', 'main_relation', 'dependencies', 'read_conllu', 'ConlluParser']
 
 # %% ../../nbs/knowledge/230_conllu.ipynb #23fd80cb
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -86,29 +87,36 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, fold(text)))
 
 
+_SORTED_LETTERS = 300
+
+
 class ConlluParser:
     "A parser that looks texts up in CoNLL-U files."
 
     def __init__(self, *paths: PathLike) -> None:
         sentences = [sentence for path in paths for sentence in read_conllu(path)]
-        self.letters = [_letters(sentence.text) for sentence in sentences]
+        letters = [_letters(sentence.text) for sentence in sentences]
         self.parses = [dependencies(sentence.words) for sentence in sentences]
-        self.by_opening: dict[str, list[int]] = defaultdict(list)
-        for index, letters in enumerate(self.letters):
-            self.by_opening[letters[:24]].append(index)
+        self.whole = dict(zip(reversed(letters), reversed(self.parses)))  # the first copy counts
+        self.letters, self.starts = "".join(letters), [0, *accumulate(map(len, letters))]
+        self.order = sorted((i for i, some in enumerate(letters) if some), key=self._running_on)
+
+    def _running_on(self, sentence: int, size: int = _SORTED_LETTERS) -> str:
+        return self.letters[self.starts[sentence] : self.starts[sentence] + size]
 
     def _parse(self, text: str) -> list[Dependency]:
         wanted = _letters(text)
         if not wanted:
             return []
-        for size in range(min(24, len(wanted)), 0, -1):
-            for first in self.by_opening.get(wanted[:size], ()):
-                following = (self.letters[i] for i in range(first, len(self.letters)))
-                for last, joined in enumerate(accumulate(following), first + 1):
-                    if joined == wanted:
-                        return [pair for parse in self.parses[first:last] for pair in parse]
-                    if not wanted.startswith(joined):
-                        break
+        if wanted in self.whole:
+            return list(self.whole[wanted])
+        opening = wanted[:_SORTED_LETTERS]
+        key = partial(self._running_on, size=len(opening))
+        low, high = (side(self.order, opening, key=key) for side in (bisect_left, bisect_right))
+        for first in self.order[low:high]:
+            last = bisect_left(self.starts, end := self.starts[first] + len(wanted))
+            if self._running_on(first, len(wanted)) == wanted and self.starts[last] == end:
+                return [pair for parse in self.parses[first:last] for pair in parse]
         raise SourceError(f"the CoNLL-U file has no parse of {text[:60]!r}: parse every text")
 
     def __call__(self, texts: Sequence[str]) -> list[list[Dependency]]:
