@@ -240,6 +240,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'kdgcn.core.metrics': { 'kdgcn.core.metrics.calibration_error': ( 'core/metrics.html#calibration_error',
                                                                               'kdgcn/core/metrics.py'),
                                     'kdgcn.core.metrics.coverage_curve': ('core/metrics.html#coverage_curve', 'kdgcn/core/metrics.py'),
+                                    'kdgcn.core.metrics.f1_of_sets': ('core/metrics.html#f1_of_sets', 'kdgcn/core/metrics.py'),
                                     'kdgcn.core.metrics.reliability': ('core/metrics.html#reliability', 'kdgcn/core/metrics.py'),
                                     'kdgcn.core.metrics.scores': ('core/metrics.html#scores', 'kdgcn/core/metrics.py')},
             'kdgcn.core.model_file': { 'kdgcn.core.model_file._checksum': ('core/model_file.html#_checksum', 'kdgcn/core/model_file.py'),
