@@ -6,9 +6,10 @@
 __all__ = ['INTERCEPT', 'ITERATIONS', 'NEWTON_STEPS', 'CONVERGED', 'TINY', 'MAX_BLOCK_CELLS', 'MIN_BLOCK', 'MAX_BLOCK', 'Kernel',
            'SquaredHinge', 'solve', 'Solution', 'CrossValidatedSVM']
 
-# %% ../../nbs/ensemble/610_linear_svm.ipynb #500cb7bc
+# %% ../../nbs/ensemble/610_linear_svm.ipynb #b8b08ce4
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -118,7 +119,7 @@ def solve(kernel: Kernel, loss: SquaredHinge) -> tuple[Tensor, Tensor]:
         alpha.addcmul_(length, direction)  # α += t d
     return alpha, loss.y - residuals
 
-# %% ../../nbs/ensemble/610_linear_svm.ipynb #25ed2048
+# %% ../../nbs/ensemble/610_linear_svm.ipynb #5d38be3f
 MAX_BLOCK_CELLS = 48_000_000  # texts × problems solved at once, which bounds the memory
 MIN_BLOCK = 8  # with fewer problems at once, the products with K are slow
 MAX_BLOCK = 96  # and with more they are no faster
@@ -137,16 +138,29 @@ class Solution:
 class CrossValidatedSVM:
     "Trains one-against-the-rest linear SVMs on all the texts, and on every fold of `splits`."
 
-    targets: np.ndarray  # (texts,), class numbers
+    targets: np.ndarray  # (texts,) class numbers, or (texts, classes) bools for several labels
     splits: np.ndarray  # (splits, texts), fold numbers; no number is in two rows
     text_weights: np.ndarray  # (texts,), which multiply the costs
     device: Any = "cpu"
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        "How many texts each class has."
+        if self.targets.ndim == 2:
+            return self.targets.sum(axis=0)
+        return np.bincount(self.targets)
+
+    def members(self, classes: np.ndarray) -> np.ndarray:
+        "Whether each text has each of `classes`: (texts, classes)."
+        if self.targets.ndim == 2:
+            return self.targets[:, classes]
+        return self.targets[:, None] == classes
 
     def fit(self, *factors: Any, cost: float = 2, leak: float = 0) -> Solution:
         "Train on the product of `factors`, which is (texts, features). `cost` is twice LinearSVC's C."
         kernel = Kernel(factors, self.device)
         n_splits, n_texts = self.splits.shape
-        n_classes = self.targets.max() + 1
+        n_classes = len(self.class_sizes)
         no_fold = self.splits.max() + 1  # the number of a fold that holds nothing out
         held_out = np.zeros((n_splits, n_texts, n_classes), np.float32)
         alpha = np.zeros((n_texts, n_classes), np.float32)
@@ -171,9 +185,10 @@ class CrossValidatedSVM:
         self, classes: np.ndarray, held: np.ndarray, cost: float, leak: float
     ) -> SquaredHinge:
         "The problems of finding each of `classes` without the texts `held` (texts, problems)."
-        class_weights = np.bincount(self.targets) ** -0.5
-        class_weights /= class_weights[self.targets].mean()
-        positive = self.targets[:, None] == classes  # (texts, problems)
+        sizes = np.maximum(self.class_sizes, 1)  # a class with no text has no use for its weight
+        class_weights = sizes**-0.5
+        class_weights /= np.average(class_weights, weights=sizes)
+        positive = self.members(classes)  # (texts, problems)
         own_costs = (cost * class_weights[classes]).astype(np.float32)
         costs = np.where(positive, own_costs, np.float32(cost))
         costs *= self.text_weights[:, None]
