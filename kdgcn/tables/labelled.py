@@ -28,30 +28,52 @@ from .sources import Reading
 from .tables import Table, open_table
 from .times import describe_times, sortable_times
 
-# %% ../../nbs/tables/180_labelled.ipynb #843967f5
+# %% ../../nbs/tables/180_labelled.ipynb #a9e1dd34
 @dataclass(repr=False)
 class Labelled:
     """The texts of a file with their labels. It prints as its notes.
 
     Attributes:
-        texts: The texts that have a label.
-        labels: One for each text.
-        rows: The number of each text's row, as a spreadsheet shows it.
-        unlabeled: The texts that have no label.
-        text_column: The heading of the texts, which `predict` looks for in later files.
+        texts: The texts that are labelled. Several columns are joined by `join_columns`.
+        labels: One for each text, or with several labels a list for each, which may be empty.
+        rows: The number of each text's row as a spreadsheet shows it, or a DataFrame's index.
+        unlabeled: The texts that are not labelled yet.
+        text_column: The heading of the texts, if they are in one column.
         notes: How the file was read, and what became of its rows.
         groups: Each text's thread or customer, if asked for. `None` is a group of its own.
         times: Each text's time, if asked for, as values that sort from oldest to newest.
+        text_columns: The headings of all the columns of text, which the model remembers.
+        label_columns: The heading of the labels, or of each column of 0 and 1.
+        label_separator: What stands between several labels in one cell.
+        weights: How much each text counts, if asked for.
+        reviewed: Whether each text got its label through review, if any did. Such texts are
+            harder than the rest, so they are no fair sample to score on.
+        files: The file that each text is in, if there are several.
     """
 
     texts: list[str]
-    labels: list[str]
-    rows: list[int]
+    labels: list[Any]
+    rows: list[Any]
     unlabeled: list[str] = field(default_factory=list)
     text_column: str | None = None
     notes: list[str] = field(default_factory=list)
     groups: list[Any] | None = None
     times: list[Any] | None = None
+    text_columns: list[str] = field(default_factory=list)
+    label_columns: list[str] = field(default_factory=list)
+    label_separator: str = ";"
+    weights: list[float] | None = None
+    reviewed: list[bool] | None = None
+    files: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.text_column is not None and not self.text_columns:
+            self.text_columns = [self.text_column]
+
+    @property
+    def several_labels(self) -> bool:
+        """Whether `labels` holds a list for each text."""
+        return bool(self.labels) and isinstance(self.labels[0], list)
 
     def __repr__(self) -> str:
         return "\n".join(self.notes)
@@ -153,7 +175,7 @@ def _read_rows(
                 data.times.append(cell_text(cell.value if isinstance(cell, Formatted) else cell))
     return data, skipped, failed
 
-# %% ../../nbs/tables/180_labelled.ipynb #541b26dd
+# %% ../../nbs/tables/180_labelled.ipynb #166e2fc1
 N_EXAMPLES = 3
 N_SINGLES_NAMED = 10
 
@@ -271,6 +293,8 @@ def read_labelled(
         remarks.append(describe_times(cells, data.times))
     if table.has_header:
         data.text_column = table.columns[at["text"]]
+        data.text_columns = [data.text_column]
+        data.label_columns = [table.columns[at["label"]]]
     used = ", ".join(f"{role}s in {names[role]}" for role in asked if role in names)
     data.notes = [*table.notes(), f"Found {used}.", _account(data, skipped, failed), *remarks]
     return data
