@@ -6,14 +6,17 @@ stands for the jobs that compare kdgcn with another library. Time on a quiet mac
 """
 
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pandas as pd
 
-from benchmarks import ablation, classifiers, folds, graph, knowledge, sizes, trust
+import benchmarks
 from benchmarks.timing import MEASURED
 
-MODULES = (graph, knowledge, classifiers, ablation, folds, sizes, trust)
-JOBS = {job.__name__: job for module in MODULES for job in module.JOBS}
+NAMES = [module.name for module in iter_modules(benchmarks.__path__) if module.name != "__main__"]
+MODULES = [import_module(f"benchmarks.{name}") for name in NAMES]
+JOBS = {job.__name__: job for module in MODULES for job in getattr(module, "JOBS", [])}
 PEERS = ["gcn", "pmi", "prediction", "default_model"]
 
 

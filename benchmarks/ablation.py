@@ -105,6 +105,7 @@ class Trial:
             originals=texts + sample.unlabeled,
             language=detect_language(texts),
             seed=0,
+            n_classes=len(set(sample.train_labels)),
         )
         self.training = SharingClassifier()._training(data)
         self.validation_texts = sample.test_texts

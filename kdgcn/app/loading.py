@@ -30,7 +30,7 @@ def model_class(kind: str) -> type[TextEstimator]:
     package, name = MODELS[kind]
     return getattr(import_module(f"kdgcn.{package}.classifier"), name)
 
-# %% ../../nbs/app/700_loading.ipynb #30d12036
+# %% ../../nbs/app/700_loading.ipynb #f8fce883
 State = dict[str, Any]
 
 
@@ -68,6 +68,7 @@ def from_version_2(state: State) -> State:
     migration = import_module(f"kdgcn.{MODELS[kind][0]}.migration")
     given = settings.get("language")
     familiar = learned["familiar_"]
+    heading = learned["text_column_"]
     return plain_record(
         "model",
         kind=kind,
@@ -83,7 +84,12 @@ def from_version_2(state: State) -> State:
             "word familiarity", words=sorted(familiar["words"]), cutoff=familiar["cutoff"]
         ),
         threshold=learned["threshold_"] if learned["threshold_"] <= 1 else inf,
-        text_column=learned["text_column_"],
+        labelling=plain_record("one label"),
+        review=None,
+        n_columns=1,
+        text_columns=[] if heading is None else [heading],
+        label_columns=[],
+        label_separator=";",
         unlabeled_probabilities=learned["transduction_proba_"],
     )
 

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['MAX_TEXT_LENGTH', 'MAX_CLASSES', 'MAX_DISTINCT_SHARE', 'MIN_ROWS_TO_TELL_IDS', 'as_column', 'is_missing',
-           'check_texts', 'Unlabeled', 'class_array', 'encode_labels', 'check_weights', 'check_number']
+           'check_texts', 'Unlabeled', 'class_array', 'sorted_classes', 'encode_labels', 'check_weights',
+           'check_number']
 
-# %% ../../nbs/core/030_checks.ipynb #4883ffd6
+# %% ../../nbs/core/030_checks.ipynb #32d7fee5
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
@@ -73,7 +74,7 @@ class Unlabeled:
     def __iter__(self) -> Iterator[str]:
         return iter(self.texts)
 
-# %% ../../nbs/core/030_checks.ipynb #8ee3e3ea
+# %% ../../nbs/core/030_checks.ipynb #ea94bb49
 MAX_CLASSES = 2_000
 MAX_DISTINCT_SHARE = 0.9  # with more different labels than this for each row, they are ids
 MIN_ROWS_TO_TELL_IDS = 20
@@ -100,11 +101,11 @@ def _check_minus_one(classes: list[Any]) -> None:
     warnings.warn(f"-1, 0 and 1 are taken as three classes: {advice}", stacklevel=4)
 
 
-def _check_classes(classes: list[Any], n_texts: int) -> None:
+def _check_classes(classes: list[Any], n_unlisted: int, n_texts: int) -> None:
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no rows"
         raise InputError(f"the labels have {found}: training needs at least two classes")
-    hardly_repeat = n_texts >= MIN_ROWS_TO_TELL_IDS and len(classes) > MAX_DISTINCT_SHARE * n_texts
+    hardly_repeat = n_texts >= MIN_ROWS_TO_TELL_IDS and n_unlisted > MAX_DISTINCT_SHARE * n_texts
     if len(classes) > MAX_CLASSES or hardly_repeat:
         raise InputError(
             f"{len(classes):,} different labels in {n_texts:,} rows look like ids: "
@@ -113,31 +114,39 @@ def _check_classes(classes: list[Any], n_texts: int) -> None:
     _check_minus_one(classes)
 
 
-def encode_labels(labels: Any, n_texts: int) -> tuple[np.ndarray, np.ndarray]:
-    "The sorted classes, and the *targets*: each label's position among them."
+def sorted_classes(classes: Sequence[Any]) -> list[Any]:
+    "`classes` in order, even if their types are mixed."
+    try:
+        return sorted(classes)
+    except TypeError:
+        return sorted(classes, key=repr)
+
+
+def encode_labels(
+    labels: Any, n_texts: int, listed: Sequence[Any] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    "The sorted classes, with any `listed` ones, and the *targets*: each label's position in them."
     column = [x.item() if isinstance(x, np.generic) else x for x in as_column(labels, "labels")]
     if len(column) != n_texts:
         raise InputError(f"there are {n_texts} texts but {len(column)} labels: give one for each")
     try:
         classes = list(dict.fromkeys(column))
     except TypeError:
-        raise InputError("labels must be single values: each text has one class") from None
+        raise InputError("labels must be single values, or a list of them for each text") from None
     if missing := [label for label in classes if is_missing(label)]:
         row = next(row for row, label in enumerate(column) if label is missing[0])
         raise InputError(f"labels: row {row} is missing; pass such texts as unlabeled=")
-    _check_classes(classes, n_texts)
+    n_unlisted = len(set(classes) - set(listed))
+    classes = sorted_classes(list(dict.fromkeys([*classes, *listed])))
+    _check_classes(classes, n_unlisted, n_texts)
 
-    try:
-        classes.sort()
-    except TypeError:  # labels of mixed types
-        classes.sort(key=repr)
     position = {label: index for index, label in enumerate(classes)}
-    return class_array(classes), np.array([position[label] for label in column])
+    return class_array(classes), np.array([position[label] for label in column], int)
 
-# %% ../../nbs/core/030_checks.ipynb #d7432a67
+# %% ../../nbs/core/030_checks.ipynb #0c0f7c8f
 def check_weights(weights: Any, n_texts: int) -> np.ndarray:
     "One weight for each text, scaled to a mean of 1. With `None`, every text has the weight 1."
-    if weights is None:
+    if weights is None or n_texts == 0:
         return np.ones(n_texts, np.float32)
     column = as_column(weights, "sample_weight")
     if len(column) != n_texts:

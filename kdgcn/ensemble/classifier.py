@@ -99,7 +99,7 @@ class Ensemble:
     encoders: list[encoding.EncoderRecord]  # cheapest first
     max_characters: int
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #94e4e2a0
+# %% ../../nbs/ensemble/690_classifier.ipynb #599dd462
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(TextEstimator):
     """kdgcn's default model: a weighted sum of parts, as a scikit-learn classifier.
@@ -155,11 +155,16 @@ class TextClassifier(TextEstimator):
     random_state: int | None = None
 
     kind = "default"
+    takes_tables = True
     parts: ClassVar[Sequence[Part]] = PARTS
 
     # Training
 
     def _fit(self, data: TrainingSet) -> Fit:
+        if data.validation is not None:
+            raise InputError(
+                "TextClassifier validates on its own folds: add the validation texts to the others"
+            )
         parts = parts_without(self.parts, self.without)
         training = self._training(data)
         corpus = training.corpus
@@ -267,6 +272,10 @@ class TextClassifier(TextEstimator):
         return self.learned_.cascade.answer(corpus).probabilities, vectors
 
     # Explaining
+
+    def sentence_vectors(self, texts: list[str]) -> np.ndarray | None:
+        "The first encoder's vectors of the masked `texts`, or None if there is no encoder."
+        return self._corpus(texts).vectors(0) if self.learned_.encoders else None
 
     def answering(self, text: str) -> tuple[Self, list[str]]:
         "The model with only the stage that labels `text`, and the names of that stage's parts."

@@ -30,7 +30,7 @@ class Familiarity(ABC):
     ) -> np.ndarray:
         "Which `texts` are unfamiliar, given the model's confidence and any sentence vectors."
 
-# %% ../../nbs/estimator/360_familiarity.ipynb #6ce82cee
+# %% ../../nbs/estimator/360_familiarity.ipynb #1e7ea874
 N_NEAREST = 3
 CONFIDENCE_WEIGHT = 0.02
 MAX_CONFIDENCE = 0.9999  # so that certainty alone cannot make a text familiar
@@ -80,7 +80,7 @@ class MeaningFamiliarity(Familiarity):
 def learn_by_meaning(
     vectors: np.ndarray, confidence: np.ndarray, duplicates: np.ndarray, groups: np.ndarray
 ) -> tuple[MeaningFamiliarity, np.ndarray]:
-    "The rule, and which training texts it would flag if new. `confidence` is held-out."
+    "The rule, and which texts it would flag if new. `confidence` is held-out, or else NaN."
     distinct = np.unique(duplicates, return_index=True)[1]
     kept = np.random.default_rng(0).permutation(distinct)[:MAX_LANDMARKS]
     kept = kept[np.argsort(vectors[kept, 0])]  # an order that says nothing of the file's
@@ -91,7 +91,8 @@ def learn_by_meaning(
     for rows in chunks_of(np.arange(len(vectors)), TEXTS_AT_A_TIME):
         own_group = groups[rows, None] == groups[kept]
         scores[rows] = rule.scores(vectors[rows], confidence[rows], hidden=own_group)
-    lowest = np.quantile(scores[distinct], SHARE_UNDER_CUTOFF, method="lower")
+    known = scores[distinct][~np.isnan(confidence[distinct])]
+    lowest = np.quantile(known.tolist() or [0], SHARE_UNDER_CUTOFF, method="lower")
     cutoff = min(float(lowest), MAX_CUTOFF)
     return replace(rule, cutoff=cutoff), scores < cutoff
 

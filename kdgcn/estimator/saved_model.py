@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SavedModel', 'Absent', 'storable_setting']
 
-# %% ../../nbs/estimator/370_saved_model.ipynb #0245b982
+# %% ../../nbs/estimator/370_saved_model.ipynb #9ecccc5e
 import os
 import re
 from collections.abc import Mapping
@@ -18,9 +18,10 @@ from ..core.errors import SourceError
 from ..core.records import record
 from ..embeddings.encoder import SentenceEncoder
 from .familiarity import Familiarity
+from .labelling import Labelling
 from ..text.language import Language
 
-# %% ../../nbs/estimator/370_saved_model.ipynb #ad22c4b6
+# %% ../../nbs/estimator/370_saved_model.ipynb #80f9509f
 @record("model")
 @dataclass(frozen=True)
 class SavedModel:
@@ -35,7 +36,12 @@ class SavedModel:
     language: Language
     familiarity: Familiarity
     threshold: float  # the least confidence that needs no review
-    text_column: str | None
+    labelling: Labelling
+    review: Any  # what `train` learned about which texts need a person, or None
+    n_columns: int
+    text_columns: list[str]  # headings, if known
+    label_columns: list[str]
+    label_separator: str
     unlabeled_probabilities: np.ndarray  # (unlabelled texts, classes)
 
 # %% ../../nbs/estimator/370_saved_model.ipynb #45660f78
