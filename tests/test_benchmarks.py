@@ -6,10 +6,11 @@ import pytest
 from kdgcn import SourceError, load_benchmark, read_labelled
 from kdgcn.core.stand_in import stand_in
 from kdgcn.embeddings.encoder import MINILM
-from kdgcn.experiments import benchmarks
+from kdgcn.experiments import benchmarks, linear_models, runner, short_texts
 from kdgcn.experiments.plan import PLAN, runs
 from kdgcn.experiments.runner import measure
 from kdgcn.experiments.runs import Run
+from kdgcn.experiments.summaries import Results
 from kdgcn.knowledge import BuiltinParser, Gazetteer
 from kdgcn.knowledge.conllu import read_conllu
 from kdgcn.knowledge.parser_training import relation_f1, train_parser
@@ -40,9 +41,19 @@ def test_downloads_are_verified_cached_and_repaired(monkeypatch, empty_cache):
         assert len(load_benchmark("r8").test_texts) == 10 and not replies
 
 
-def test_reproduce_prints_resumes_and_checks_a_row(write, command, tmp_path, monkeypatch):
-    write("r8/train.txt", CONTENT), write("r8/test.txt", CONTENT)
+@pytest.fixture
+def tiny_r8(write, tmp_path, monkeypatch):
+    "A stand-in for R8, which the probes read too."
+    write("r8/train.txt", CONTENT)
+    write("r8/test.txt", CONTENT)
     monkeypatch.setenv("KDGCN_DATA", str(tmp_path))
+    monkeypatch.setattr(runner, "PROBE_SET", "r8")
+    yield
+    runner.probe.cache_clear()
+    runner.dataset.cache_clear()
+
+
+def test_reproduce_prints_resumes_and_checks_a_row(tiny_r8, command, tmp_path, monkeypatch):
     summary = json.loads(command("reproduce", "r8", "--edges", "wc+c", "--seeds", 2, "--json"))
     assert (summary["accuracy"], summary["std"]) == (100, 0)
     for seeds, new_rows in [(1, 1), (3, 2), (3, 0)]:
@@ -50,6 +61,64 @@ def test_reproduce_prints_resumes_and_checks_a_row(write, command, tmp_path, mon
         assert command("reproduce", "tiny", "--results", tmp_path / "rows").count("\n") == new_rows
     assert "seed 2: 100.0, stored 100.0" in command("reproduce", f"{tmp_path}/rows/kdgcn.csv:4")
     command("reproduce", "mr", fails="KDGCN_DATA has no mr/")
+
+
+def test_a_changed_model_makes_its_rows_stale(tiny_r8, command, tmp_path, monkeypatch):
+    folder = ["--results", tmp_path / "rows"]
+    command("reproduce", "stale", *folder, fails="no rows")
+    monkeypatch.setitem(PLAN, "tiny", runs("svm", ["r8"], 2) + runs("kdgcn", ["r8"], 1))
+    command("reproduce", "tiny", *folder)
+    runner.probe.cache_clear()
+    assert command("reproduce", "stale", *folder) == "0 of 3 rows are stale\n"
+
+    monkeypatch.setattr(linear_models, "SVM_COSTS", [0.5])
+    runner.probe.cache_clear()
+    assert "svm {}: 2 stale, on r8\n2 of 3" in command("reproduce", "stale", *folder)
+    results = Results(tmp_path / "rows")
+    results.of(("svm", {}), "r8")
+    assert "`svm`, 2 of 2" in results.stale_note()
+    results.of(("kdgcn", {}), "r8")
+    assert "None of the 1" in results.stale_note()
+
+    assert command("reproduce", "tiny", *folder).count("svm r8") == 2
+    assert command("reproduce", "stale", *folder) == "0 of 3 rows are stale\n"
+
+
+def test_a_row_with_no_fingerprint_is_stale_and_is_replaced(
+    tiny_r8, write, command, tmp_path, monkeypatch
+):
+    write("rows/svm.csv", "model,dataset,settings,seed,accuracy,threads\nsvm,r8,{},0,12.5,1\n")
+    folder = ["--results", tmp_path / "rows"]
+    assert "1 of 1 rows" in command("reproduce", "stale", *folder)
+    monkeypatch.setitem(PLAN, "tiny", runs("svm", ["r8"], 1))
+    command("reproduce", "tiny", *folder)
+    assert Results(tmp_path / "rows").rows[["accuracy", "stale"]].values.tolist() == [[100, False]]
+
+
+def test_a_short_corpus_is_verified_and_cached(monkeypatch):
+    monkeypatch.delenv("KDGCN_EXTRA", raising=False)
+    train = {"0": {"text": "fine  film", "label": 1}}
+    test = {"0": {"text": "dull", "label": "0"}}
+    files = [{"train": train, "test": {}}, {"train": train, "test": test}]
+    expected = short_texts.checksum([["1", "fine film"], ["0", "dull"]])
+    with stand_in(lambda _: json.dumps(files.pop(0)).encode()) as url:
+        monkeypatch.setitem(short_texts.SHORT_SOURCES, "short/mr", (url, expected))
+        with pytest.raises(SourceError, match="checksum"):
+            short_texts.load_short("short/mr")
+        for _ in range(2):
+            assert short_texts.load_short("short/mr").train_texts == ["fine film", "dull"]
+
+
+@needs_data
+@pytest.mark.parametrize("name, n_train", list(zip(short_texts.SHORT_SETS, [40, 160, 460, 140])))
+def test_the_few_label_protocol(name, n_train):
+    corpus = short_texts.load_short(name)
+    rows = list(zip(corpus.train_labels, corpus.train_texts))
+    assert short_texts.checksum(rows) == short_texts.SHORT_SOURCES[name][1]
+    drawn = short_texts.draw_protocol(corpus, seed=0)
+    assert len(drawn.train_texts) == n_train
+    assert len(drawn.test_texts) == len(rows) - 2 * n_train
+    assert drawn.train_texts != short_texts.draw_protocol(corpus, seed=1).train_texts
 
 
 def test_parser_training_writes_weights_that_parse(write, tmp_path):

@@ -191,7 +191,7 @@ def _read_agnews() -> Iterator[Row]:
     records = _csv_rows("agnews/test.csv")
     return _own_split((topics[number], headline) for number, headline, _ in records)
 
-# %% ../../nbs/experiments/800_benchmarks.ipynb #37add4b1
+# %% ../../nbs/experiments/800_benchmarks.ipynb #4b4d0a30
 READERS: dict[str, Callable[[], Iterator[Row]]] = {
     "r8": partial(_read_reuters, "r8"),
     "r52": partial(_read_reuters, "r52"),
@@ -210,7 +210,8 @@ BENCHMARKS = tuple(READERS)
 class Benchmark:
     """A data set's training and test texts, with their labels.
 
-    `unlabeled` is empty, except in experiments that take the labels off some training texts.
+    Experiments with few labels also give a model `unlabeled` texts, and may set apart texts and
+    labels for `validation`.
     """
 
     name: str
@@ -219,6 +220,7 @@ class Benchmark:
     test_texts: list[str]
     test_labels: list[str]
     unlabeled: list[str] = field(default_factory=list)
+    validation: tuple[list[str], list[str]] | None = None
 
     @classmethod
     def from_rows(cls, name: str, rows: Iterable[Sequence[str]]) -> "Benchmark":
@@ -252,13 +254,13 @@ def load_benchmark(name: str) -> Benchmark:
         raise InputError(f"there is no benchmark {name!r}: choose from {', '.join(BENCHMARKS)}")
     return Benchmark.from_rows(name, READERS[name]())
 
-# %% ../../nbs/experiments/800_benchmarks.ipynb #831e9a82
-PAPER_MIN_COUNT = 5  # the papers drop a word that is seen fewer times than this
+# %% ../../nbs/experiments/800_benchmarks.ipynb #bc114797
+PAPER_MIN_COUNT = 5  # TextGCN drops a word that is seen fewer times than this
 
 
 def paper_preprocessing(name: str) -> Preprocessing:
-    """How the papers turn the texts of the data set `name` into tokens."""
-    if name == "mr":
+    """How TextGCN turns the texts of the data set `name` into tokens."""
+    if name in ("mr", "short/mr"):
         return Preprocessing(paper_tokens=True, drop_stop_words=False, min_count=1)
     return Preprocessing(paper_tokens=True, drop_stop_words=True, min_count=PAPER_MIN_COUNT)
 

@@ -46,7 +46,7 @@ def paired(ours: pd.Series, base: pd.Series, digits: int = 1) -> str:
         return NO_RUN
     return f"{differences.mean():+.{digits}f} ± {half_interval(differences):.{digits}f}"
 
-# %% ../../nbs/experiments/850_reading_results.ipynb #b2e739db
+# %% ../../nbs/experiments/850_reading_results.ipynb #9929106b
 NAMES = {
     "r8": "R8",
     "r52": "R52",
@@ -59,6 +59,10 @@ NAMES = {
     "banking77": "Banking77",
     "thucnews-zh": "Chinese news",
     "tweets-de": "German tweets",
+    "short/mr": "MR",
+    "short/snippets": "Snippets",
+    "short/ohsumed": "Ohsumed",
+    "short/tagmynews": "TagMyNews",
 }
 Choice = tuple[str, dict[str, Any]]  # a model and its settings
 
@@ -72,6 +76,7 @@ class Results:
     def __init__(self, folder: str = "../../results") -> None:
         self.folder = Path(folder)
         self.rows = read_results(self.folder)
+        self._shown: set[int] = set()  # the rows that were read since the last `stale_note`
 
     def of(self, choice: Choice, dataset: str, column: str = "accuracy") -> pd.Series:
         """The values in `column` of the runs of `choice` on `dataset`, indexed by seed."""
@@ -81,6 +86,7 @@ class Results:
             & (self.rows.settings == as_settings(**settings))
             & (self.rows.dataset == dataset)
         )
+        self._shown.update(self.rows.index[wanted])
         return self.rows[wanted].set_index("seed")[column]
 
     def table(
@@ -108,6 +114,20 @@ class Results:
             runs = [self.of(choice, dataset) for choice in choices.values()]
             table[NAMES[dataset]] = [paired(values, base_values, digits) for values in runs]
         return table
+
+    def stale_note(self) -> str:
+        """For a page, in Markdown: which of the rows read since the last note are stale."""
+        shown = self.rows.loc[sorted(self._shown)]
+        self._shown.clear()
+        counts = shown.groupby("model").stale.agg(["sum", "size"])
+        stale = [f"`{model}`, {n} of {total}" for model, n, total in counts.itertuples() if n > 0]
+        link = "../results/900_reproducing.ipynb#stale-rows"
+        if not stale:
+            return f"None of the {len(shown)} runs behind these figures is [stale]({link})."
+        return (
+            f"**Some runs behind these figures are [stale]({link})**, so the current code may "
+            f"score differently: {'; '.join(stale)}."
+        )
 
     def measured(self, job: str) -> pd.DataFrame:
         """The table that `python -m benchmarks JOB` wrote, indexed by its first column."""
