@@ -57,7 +57,7 @@ def _read_labelled(options: Namespace, **choices: Any) -> Labelled:
     print(data, file=sys.stderr if prints_json else sys.stdout, flush=True)
     return data
 
-# %% ../../nbs/app/894_commands.ipynb #331d1483
+# %% ../../nbs/app/894_commands.ipynb #2e08f7ca
 def _is_model_file(path: PathLike) -> bool:
     if not Path(path).is_file():
         return False
@@ -108,7 +108,7 @@ def evaluate(options: Namespace) -> None:
     options.output = options.output or f"{Path(options.saved).with_suffix('')}-report.html"
     check_output(options, "report", options.overwrite)
     # The labels stay as written, since `evaluate` matches them to the classes.
-    data = _read_labelled(options, exact_labels=True, usual_text=model.text_column_)
+    data = _read_labelled(options, exact_labels=True, usual_text=model.text_columns_)
     evaluation = kdgcn.evaluate(model, data.texts, data.labels, data.rows)
     kdgcn.write_report(evaluation, options.output)
     remember_output(options.output, "report")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENCE_DECIMALS', 'KIND', 'free_name', 'Reviews', 'predict_file']
 
-# %% ../../nbs/app/730_predict.ipynb #515c1061
+# %% ../../nbs/app/730_predict.ipynb #415f2935
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -19,7 +19,7 @@ from ..core.files import PathLike
 from ..core.parallel import workers
 from ..estimator.base import CHUNK_CHARACTERS, TextEstimator
 from ..tables.cells import Row, Rows, normalise_name
-from ..tables.columns import Column, describe_column, find_column, given_column
+from ..tables.columns import Columns, describe_columns, listed, text_columns
 from ..tables.overwriting import check_replaceable, remember_output, same_file
 from ..tables.sources import Reading
 from ..tables.tables import Table, open_table
@@ -36,7 +36,7 @@ def free_name(name: str, columns: list[str]) -> str:
         candidate = f"{name}_{number}"
     return candidate
 
-# %% ../../nbs/app/730_predict.ipynb #ed4d6f4c
+# %% ../../nbs/app/730_predict.ipynb #9ffcda53
 CONFIDENCE_DECIMALS = 4
 
 
@@ -46,7 +46,9 @@ class Reviews(Counter[str]):
     notes: list[str]
 
 
-def _batches(model: TextEstimator, table: Table, at: int) -> Iterator[tuple[list[Row], list[str]]]:
+def _batches(
+    model: TextEstimator, table: Table, at: list[int]
+) -> Iterator[tuple[list[Row], list[str]]]:
     """The rows of `table` and their texts, from column `at`, as many at a time as `model` takes."""
     with workers(model.n_jobs):
         n_workers = effective_n_jobs(None)
@@ -55,7 +57,7 @@ def _batches(model: TextEstimator, table: Table, at: int) -> Iterator[tuple[list
         texts = []
         n_characters = 0
         for number, row in islice(table.rows, n_workers * model._most_texts):
-            text = table.text_at(number, row[at])
+            text = table.text_at(number, row, at)
             rows.append(row)
             texts.append(text)
             n_characters += len(text)
@@ -66,7 +68,7 @@ def _batches(model: TextEstimator, table: Table, at: int) -> Iterator[tuple[list
         yield rows, texts
 
 
-def _predicted_rows(model: TextEstimator, table: Table, at: int, reviews: Reviews) -> Rows:
+def _predicted_rows(model: TextEstimator, table: Table, at: list[int], reviews: Reviews) -> Rows:
     for rows, texts in _batches(model, table, at):
         decided = decide(model, texts)
         decided["confidence"] = decided["confidence"].round(CONFIDENCE_DECIMALS)
@@ -74,7 +76,7 @@ def _predicted_rows(model: TextEstimator, table: Table, at: int, reviews: Review
         for row, *cells in zip(rows, *(decided[name].tolist() for name in COLUMNS)):
             yield row + cells  # an empty text has None and NaN, which are written as empty
 
-# %% ../../nbs/app/730_predict.ipynb #ddb7b528
+# %% ../../nbs/app/730_predict.ipynb #eef9dfb6
 KIND = "table of predictions"
 
 
@@ -82,7 +84,7 @@ def predict_file(
     model: TextEstimator,
     path: PathLike,
     output: PathLike | None = None,
-    text: Column | None = None,
+    text: Columns = None,
     overwrite: bool = False,
     **reading: Any,
 ) -> Reviews:
@@ -107,15 +109,12 @@ def predict_file(
     if output is not None:
         output_format(output)
         check_replaceable(output, KIND, overwrite)
-    table = open_table(path, Reading(**reading), [text, model.text_column_])
+    table = open_table(path, Reading(**reading), [*listed(text), *model.text_columns_])
     if in_place and table.source.format in ("workbook", "fasttext"):
         raise InputError(
             f"overwriting {output} would lose its sheets, formulas or format: choose another name"
         )
-    if text is None:
-        at = find_column(table, "text", usual=model.text_column_)
-    else:
-        at = given_column(table, "text", text)
+    at = text_columns(table, text, model.text_columns_)
 
     reviews = Reviews()
     names = {name: free_name(name, table.columns) for name in COLUMNS}
@@ -130,7 +129,7 @@ def predict_file(
     write_table(output, predicted)
     if output is not None and not in_place:
         remember_output(output, KIND)
-    reviews.notes = [*table.notes(), f"Found texts in {describe_column(table, at)}."]
+    reviews.notes = [*table.notes(), f"Found texts in {describe_columns(table, at)}."]
     for name, written in names.items():
         if written != name:
             reviews.notes.append(f"The file has a column {name!r}, so the new one is {written!r}.")
