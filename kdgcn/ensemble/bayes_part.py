@@ -14,7 +14,7 @@ from scipy import sparse
 from .features import weight_table
 from .parts import Part, TrainedPart, Training
 
-# %% ../../nbs/ensemble/622_bayes.ipynb #341864fa
+# %% ../../nbs/ensemble/622_bayes.ipynb #1da00297
 SMOOTHING = 0.03  # s: small, since the masses are sums of TF-IDF values, which are under 1
 SCALE = 0.25  # makes the scores about as large as an SVM's
 MIN_LABELS_FOR_BAYES = 1000  # with fewer, most terms are seen once, and it repeats the SVM
@@ -41,7 +41,9 @@ class Bayes(Part):
     name = "bayes"
 
     def applies(self, training: Training) -> bool:
-        "With the word part, and many labels."
+        "With the word part, many labelled texts, and one label for each."
+        if training.several_labels:
+            return False
         return "words" in training.scorers and training.n_labelled >= MIN_LABELS_FOR_BAYES
 
     def fit(self, training: Training) -> TrainedPart:

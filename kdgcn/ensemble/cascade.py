@@ -6,7 +6,7 @@
 __all__ = ['Scores', 'ALLOWED_LOSS', 'MIN_LABELS_FOR_CASCADE', 'Stage', 'Answers', 'Cascade', 'exit_threshold', 'parts_by_stage',
            'fit_stage', 'calibrate', 'fit_cascade']
 
-# %% ../../nbs/ensemble/670_cascade.ipynb #c4e5f570
+# %% ../../nbs/ensemble/670_cascade.ipynb #0db45811
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
@@ -17,10 +17,11 @@ import numpy as np
 from ..core.records import record
 from .calibration import MIN_TEXTS_FOR_PLATT, PlattScaling, fit_platt_scaling
 from .parts import Corpus, Part, Reads, Scorer, Training
+from .sigmoids import Sigmoids, fit_sigmoids
 from .stacking import fit_stacking_weights
 from ..estimator.base import REVIEW_THRESHOLD
 
-# %% ../../nbs/ensemble/670_cascade.ipynb #bf783e9e
+# %% ../../nbs/ensemble/670_cascade.ipynb #d4c451de
 Scores = Mapping[str, np.ndarray]  # by the name of the part
 
 
@@ -32,7 +33,7 @@ class Stage:
     weights: dict[str, float]  # by the name of the part
     shares_weight: float  # w0, the weight of `log_shares`
     log_shares: np.ndarray  # (classes,), of the classes among the labelled texts
-    calibration: PlattScaling = PlattScaling()
+    calibration: PlattScaling | Sigmoids = PlattScaling()
     min_confidence: float = 0  # a text with less goes on to the next stage
 
     def logits(self, scores: Scores) -> np.ndarray:
@@ -43,6 +44,12 @@ class Stage:
     def log_probabilities(self, scores: Scores) -> np.ndarray:
         "The calibrated log-probabilities (texts, classes)."
         return self.calibration.log_probabilities(self.logits(scores))
+
+    def evidence(self, scores: Scores) -> np.ndarray:
+        "What explanations compare: log-probabilities, or with several labels each one's log-odds."
+        if isinstance(self.calibration, Sigmoids):
+            return self.calibration.log_odds(self.logits(scores))
+        return self.log_probabilities(scores)
 
     def probabilities(self, scores: Scores) -> np.ndarray:
         "The calibrated probabilities (texts, classes)."
@@ -108,7 +115,7 @@ def exit_threshold(early: np.ndarray, last: np.ndarray, allowed: float = ALLOWED
     threshold = confidence[confidence > surest_refused].min(initial=inf)
     return max(float(threshold), REVIEW_THRESHOLD)
 
-# %% ../../nbs/ensemble/670_cascade.ipynb #d6114f6f
+# %% ../../nbs/ensemble/670_cascade.ipynb #d5fc5d25
 MIN_LABELS_FOR_CASCADE = 1000  # with fewer, held-out scores cannot set an exit threshold
 
 
@@ -128,7 +135,11 @@ def fit_stage(parts: Sequence[Part], held_out: Scores, training: Training) -> St
     "A stage of `parts` that answers every text. Each of `held_out` is (splits, texts, classes)."
     names = [part.name for part in parts]
     usual = [part.usual_weight for part in parts]
-    weights, shares_weight = fit_stacking_weights([held_out[n] for n in names], usual, training)
+    scores = [held_out[name] for name in names]
+    if training.several_labels:
+        weights, sigmoids = fit_sigmoids(scores, usual, training)
+        return Stage(dict(zip(names, weights.tolist())), 0, training.log_shares, sigmoids)
+    weights, shares_weight = fit_stacking_weights(scores, usual, training)
     stage = Stage(dict(zip(names, weights.tolist())), shares_weight, training.log_shares)
     return calibrate(stage, held_out, training, np.arange(training.n_labelled))
 

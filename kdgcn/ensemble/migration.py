@@ -131,7 +131,7 @@ def _encoder_scorer(name: str, part: Plain, centres: list[np.ndarray]) -> Plain:
         return plain_record("kernel scorer", centres=centres[:1], **linear)
     return plain_record("kernel scorer", centres=centres, **linear)
 
-# %% ../../nbs/ensemble/695_migration.ipynb #b6b9c161
+# %% ../../nbs/ensemble/695_migration.ipynb #47c8dbab
 def _scorer(name: str, parts: dict[str, Plain], centres: list[np.ndarray]) -> Plain:
     part = parts[name]
     match name:
@@ -184,4 +184,11 @@ def from_version_2(learned: Plain, settings: Plain) -> Plain:
         stages=[_stage(stage, learned["class_shares_"]) for stage in learned["stages_"]],
     )
     encoders = [encoder_from_version_2(encoder) for encoder in learned["encoders_"]]
-    return plain_record("ensemble", cascade=cascade, encoders=encoders, max_characters=20_000)
+    return plain_record(
+        "ensemble",
+        cascade=cascade,
+        has_examples=np.ones(len(learned["class_shares_"]), bool),
+        encoders=encoders,
+        text_columns=[],
+        max_characters=20_000,
+    )

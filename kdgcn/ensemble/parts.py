@@ -5,26 +5,28 @@
 # %% auto #0
 __all__ = ['Corpus', 'Training', 'Scorer', 'TrainedPart', 'Reads', 'Part']
 
-# %% ../../nbs/ensemble/615_parts.ipynb #da78b942
+# %% ../../nbs/ensemble/615_parts.ipynb #c92a5f65
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from .features import sublinear_tf
+from .features import sublinear_tf, unit_rows
+from ..estimator.targets import class_shares
 from ..knowledge.concepts import ConceptSource
 from ..knowledge.interfaces import Linker
+from ..text.columns import split_columns
 from ..text.tokens import Tokens, tokenize
 
 if TYPE_CHECKING:
     from kdgcn.ensemble.linear_svm import CrossValidatedSVM
 
-# %% ../../nbs/ensemble/615_parts.ipynb #3675bcd4
+# %% ../../nbs/ensemble/615_parts.ipynb #3732c109
 @dataclass(eq=False)
 class Corpus:
     "Texts, the tools that read them, and what has been worked out about them so far."
@@ -34,6 +36,10 @@ class Corpus:
     linker: Linker | None = None
     encoders: Sequence[Any] = ()  # cheapest first; each has `embed`
     known_vectors: dict[int, np.ndarray] = field(default_factory=dict)  # by encoder
+    text_columns: Sequence[int] = ()  # of rows with several columns, those that are no category
+    known_columns: dict[int, "Corpus"] = field(default_factory=dict)  # by position
+    device: str = "cpu"
+    tuned_base: Any = None  # where to find the model that was fine-tuned, if it has moved
     shared: dict[Any, Any] = field(default_factory=dict, init=False)  # features that parts share
 
     def __len__(self) -> int:
@@ -49,8 +55,20 @@ class Corpus:
         "The sublinear counts (texts, words) of `tokens`."
         return sublinear_tf(self.tokens.counts())
 
+    def column(self, position: int) -> "Corpus":
+        "One column of rows that have several."
+        if position not in self.known_columns:
+            cells = [split_columns(text)[position] for text in self.texts]
+            self.known_columns[position] = replace(
+                self, texts=cells, known_vectors={}, text_columns=(), known_columns={}
+            )
+        return self.known_columns[position]
+
     def vectors(self, encoder: int) -> np.ndarray:
-        "The vectors (texts, dimensions) from the encoder with that number."
+        "The vectors (texts, dimensions) from that encoder. A row's is the mean of its columns'."
+        if self.text_columns:
+            of_columns = [self.column(at).vectors(encoder) for at in self.text_columns]
+            return unit_rows(np.sum(of_columns, axis=0))
         if encoder not in self.known_vectors:
             self.known_vectors[encoder] = self.encoders[encoder].embed(self.texts)
         return self.known_vectors[encoder]
@@ -59,20 +77,21 @@ class Corpus:
         "Only the texts `rows`, with the vectors that they already have."
         texts = [self.texts[row] for row in rows.tolist()]
         vectors = {encoder: found[rows] for encoder, found in self.known_vectors.items()}
-        return replace(self, texts=texts, known_vectors=vectors)
+        columns = {at: column.take(rows) for at, column in self.known_columns.items()}
+        return replace(self, texts=texts, known_vectors=vectors, known_columns=columns)
 
     def first(self, n: int) -> "Corpus":
         "Only the first `n` texts. If that is all of them, it is this very corpus."
         return self if n == len(self) else self.take(np.arange(n))
 
-# %% ../../nbs/ensemble/615_parts.ipynb #dfe4584e
+# %% ../../nbs/ensemble/615_parts.ipynb #997c9acc
 @dataclass(eq=False)
 class Training:
     "All that a part may learn from."
 
     corpus: Corpus  # the labelled texts, and then any unlabelled ones
     labelled: Corpus  # the labelled texts alone
-    targets: np.ndarray  # (labelled,), class numbers
+    targets: np.ndarray  # (labelled,) class numbers, or (labelled, classes) for several labels
     weights: np.ndarray  # (labelled,), with a mean of 1; each multiplies its text's loss
     splits: np.ndarray  # (splits, labelled), fold numbers
     groups: np.ndarray  # (labelled,); near-duplicates share a number, as do a user's groups
@@ -82,7 +101,7 @@ class Training:
     scorers: dict[str, Any] = field(default_factory=dict)  # of the parts trained so far, by name
 
     @classmethod
-    def example(cls, corpus: Corpus, targets: Sequence[int]) -> "Training":
+    def example(cls, corpus: Corpus, targets: Any) -> "Training":
         "A small training set to try a part on, in which each labelled text is a fold and a group."
         rows = np.arange(len(targets))
         weights = np.ones(len(targets), np.float32)
@@ -101,13 +120,18 @@ class Training:
 
     @property
     def n_classes(self) -> int:
-        "How many classes there are."
-        return int(self.targets.max()) + 1
+        "How many classes there are. Each has an example."
+        return self.targets.shape[1] if self.several_labels else int(self.targets.max()) + 1
+
+    @property
+    def several_labels(self) -> bool:
+        "Whether a text may have any number of labels, so that `targets` is an indicator matrix."
+        return self.targets.ndim == 2
 
     @property
     def log_shares(self) -> np.ndarray:
         "The logarithm of each class's share of the labelled texts."
-        return np.log(np.bincount(self.targets) / self.n_labelled, dtype=np.float32)
+        return np.log(class_shares(self.targets, self.n_classes), dtype=np.float32)
 
     @property
     def svm(self) -> "CrossValidatedSVM":
@@ -116,7 +140,7 @@ class Training:
 
         return CrossValidatedSVM(self.targets, self.splits, self.weights, self.device)
 
-# %% ../../nbs/ensemble/615_parts.ipynb #d848b686
+# %% ../../nbs/ensemble/615_parts.ipynb #b0680f7e
 class Scorer(ABC):
     "What a part has learned. A subclass is a frozen record, whose fields a model file stores."
 
@@ -144,9 +168,9 @@ class Reads(Enum):
 class Part(ABC):
     "One way of describing texts, and how to train on it."
 
-    name: ClassVar[str]  # as `weights_` and `without=` know it
-    reads: ClassVar[Reads] = Reads.NO_ENCODER
-    usual_weight: ClassVar[float] = 0.7  # its weight when labels are too few to learn one
+    name: str  # as `weights_` and `without=` know it
+    reads: Reads = Reads.NO_ENCODER
+    usual_weight: float = 0.7  # its weight when labels are too few to learn one
 
     def applies(self, training: Training) -> bool:
         "Whether this part is of use on `training`."

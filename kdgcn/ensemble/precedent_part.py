@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PRECEDENTS', 'DIMENSIONS', 'MIN_LABELS_FOR_PRECEDENTS', 'project', 'KnnVote', 'Precedents']
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #8386e443
+# %% ../../nbs/ensemble/645_precedents.ipynb #f341153f
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,14 +19,13 @@ from kdgcn.ensemble.landmarks import (
     draw_landmarks,
     encoder_centres,
     encoder_vectors,
-    torch_product,
 )
 from .parts import Corpus, Part, Reads, Scorer, TrainedPart, Training
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #b807c314
+# %% ../../nbs/ensemble/645_precedents.ipynb #ca013fa7
 def project(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
     "`vectors` along `directions`, brought back to length 1."
-    return unit_rows(torch_product(vectors, directions).numpy())
+    return unit_rows(vectors @ directions)
 
 
 @record("nearest-neighbour vote")
@@ -48,12 +47,12 @@ class KnnVote(Scorer):
     def nearest(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         "The votes (texts, k) of each projected vector's voters, and which landmarks those are."
         k = min(self.n_voters, len(self.landmarks))
-        found = [
-            torch_product(chunk, self.landmarks.vectors.T).topk(k, sorted=False)
-            for chunk in chunks_of(vectors, TEXTS_AT_ONCE)
-        ]
-        cosines = np.concatenate([best.values.numpy() for best in found])
-        voters = np.concatenate([best.indices.numpy() for best in found])
+        cosines = np.empty((len(vectors), k), np.float32)
+        voters = np.empty((len(vectors), k), int)
+        for rows in chunks_of(np.arange(len(vectors)), TEXTS_AT_ONCE):
+            with_all = vectors[rows] @ self.landmarks.vectors.T  # (texts, landmarks)
+            voters[rows] = np.argpartition(with_all, -k)[:, -k:]
+            cosines[rows] = np.take_along_axis(with_all, voters[rows], axis=1)
         votes = np.exp(self.sharpness * (cosines - self.midpoint))
         return votes * self.weights[voters], voters
 
@@ -70,7 +69,7 @@ class KnnVote(Scorer):
         vectors = project(encoder_vectors(corpus, self.centres), self.directions)
         return self.count(*self.nearest(vectors))
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #63fed3be
+# %% ../../nbs/ensemble/645_precedents.ipynb #35e67138
 MAX_PRECEDENTS = 32_768
 DIMENSIONS = 256  # which makes the most precedents 17 MB
 MIN_LABELS_FOR_PRECEDENTS = 1000  # with fewer, every text is a landmark of the encoder part
@@ -83,8 +82,8 @@ class Precedents(Part):
     reads = Reads.EVERY_ENCODER
 
     def applies(self, training: Training) -> bool:
-        "With an encoder, and many labels."
-        if not training.corpus.encoders:
+        "With an encoder, many labelled texts, and one label for each."
+        if not training.corpus.encoders or training.several_labels:
             return False
         return training.n_labelled >= MIN_LABELS_FOR_PRECEDENTS
 

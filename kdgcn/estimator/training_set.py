@@ -17,7 +17,7 @@ from ..core.folds import join_groups, links_within, too_large_to_hold_out
 from ..text.language import Language
 from ..text.tokens import factorize
 
-# %% ../../nbs/estimator/350_training_set.ipynb #e717b9cf
+# %% ../../nbs/estimator/350_training_set.ipynb #1418602d
 @dataclass(frozen=True)
 class Validation:
     "Labelled texts that the user set aside, to choose settings and when to stop."
@@ -42,6 +42,20 @@ class TrainingSet:
     n_classes: int  # each has an example, unless a codebook or a column of zeros names it
     n_columns: int = 1  # that each text is joined from
     validation: Validation | None = None
+
+    @property
+    def has_examples(self) -> np.ndarray:
+        "Which classes some text has: (classes,) bools."
+        if self.targets.ndim == 2:
+            return self.targets.any(axis=0)
+        return np.bincount(self.targets, minlength=self.n_classes) > 0
+
+    @property
+    def targets_among_examples(self) -> np.ndarray:
+        "`targets`, as if the classes with no example did not exist."
+        if self.targets.ndim == 2:
+            return self.targets[:, self.has_examples]
+        return np.unique(self.targets, return_inverse=True)[1]
 
 
 class HeldOut(NamedTuple):
