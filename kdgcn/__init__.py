@@ -9,7 +9,7 @@ __all__ = []
 # %% ../nbs/990_api.ipynb #5a3ff8ab
 import lazy_loader
 
-# %% ../nbs/990_api.ipynb #e5ee0f87
+# %% ../nbs/990_api.ipynb #3e76428c
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "kdgcn",
     submodules=["knowledge"],
@@ -24,6 +24,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "ecka.classifier": ["ECKAClassifier"],
         "ensemble.classifier": ["TextClassifier"],
         "tables.labelled": ["Labelled", "read_labelled"],
+        "tables.codebook": ["read_codebook"],
         "app.review": ["decide"],
         "app.training": ["train"],
         "app.predicting": ["predict_file"],

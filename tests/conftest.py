@@ -4,6 +4,7 @@ import pytest
 
 from kdgcn import ECKAClassifier, KDGCNClassifier, TextClassifier, read_labelled
 from kdgcn.app.cli import run
+from kdgcn.core.files import cache_folder
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MAKERS = {
@@ -14,9 +15,19 @@ MAKERS = {
 }
 
 
+EXPORTS = cache_folder("exports")  # shared by all the tests, since an export takes seconds
+
+
+def new_cache(tmp_path_factory):
+    "An empty cache, but for the encoders' exports."
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "exports").symlink_to(EXPORTS, target_is_directory=True)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("KDGCN_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("KDGCN_CACHE", str(folder := new_cache(tmp_path_factory)))
     return folder
 
 
@@ -34,7 +45,7 @@ def make(request):
 def fitted(make, notes, tmp_path_factory):
     "Each model, trained on the even rows of the sample."
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KDGCN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("KDGCN_CACHE", str(new_cache(tmp_path_factory)))
         return make().fit(notes.texts[::2], notes.labels[::2], unlabeled=notes.texts[1:40:2])
 
 
