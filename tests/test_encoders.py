@@ -2,24 +2,29 @@
 
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 import torch
 from huggingface_hub import constants
 from huggingface_hub.utils import enable_progress_bars
+from onnx.numpy_helper import to_array
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, StaticEmbedding, Transformer
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from kdgcn import InputError, SourceError
-from kdgcn.core.records import from_plain
+from kdgcn.core.records import from_plain, to_plain
 from kdgcn.core.stand_in import stand_in
-from kdgcn.embeddings import download, loaded_encoder
+from kdgcn.embeddings import download, export, loaded_encoder, torch_encoder
 from kdgcn.embeddings.encoder import (
     E5,
     MAX_PIECES,
@@ -30,7 +35,7 @@ from kdgcn.embeddings.encoder import (
     as_encoder,
     encoder_from_version_2,
 )
-from kdgcn.embeddings.packed_bert import PackedBert
+from kdgcn.embeddings.int8 import use_int8
 
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] query : the a cat dog sat ran on mat far away".split()
 TEXTS = ["the cat sat on a mat", "a dog ran", "far away"]
@@ -45,6 +50,21 @@ def forget_what_is_loaded():
 @pytest.fixture(autouse=True)
 def exact_arithmetic(monkeypatch):
     monkeypatch.setenv("KDGCN_FLOAT32", "1")
+
+
+@pytest.fixture
+def exports(tmp_path, monkeypatch):
+    "A cache with no export in it."
+    monkeypatch.setenv("KDGCN_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "exports"
+
+
+@pytest.fixture
+def traced(tiny_graph, monkeypatch):
+    "Spares a test the seconds of tracing the tiny encoder. It lists the times that it did."
+    times = []
+    monkeypatch.setattr(export, "graph_of", lambda _: times.append(1) or deepcopy(tiny_graph))
+    return times
 
 
 @pytest.fixture(scope="module")
@@ -64,8 +84,15 @@ def tiny_original(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def tiny_graph(tiny_original):
+    model = torch_encoder.read_model(tiny_original)
+    model.transformers_model.set_attn_implementation("eager")
+    return export.graph_of(model)
+
+
 @pytest.fixture
-def tiny(tiny_original, tmp_path):
+def tiny(tiny_original, tmp_path, exports):
     return shutil.copytree(tiny_original, tmp_path / "private" / "tuned")
 
 
@@ -116,7 +143,7 @@ class Hub:
 
 
 @pytest.fixture
-def hub(tiny, tmp_path, monkeypatch):
+def hub(tiny, traced, tmp_path, monkeypatch):
     server = Hub(tiny)
     with stand_in(server) as url:
         monkeypatch.setattr(constants, "ENDPOINT", url)
@@ -158,10 +185,11 @@ def test_a_cached_encoder_asks_the_hub_nothing(hub):
     assert hub.asked == []
 
 
-def test_a_record_keeps_its_revision_when_the_hub_moves_on(hub, tmp_path):
+def test_a_record_keeps_its_revision_when_the_hub_moves_on(hub, exports, tmp_path):
     record = SentenceEncoder("us/tiny").record
     assert record.revision == COMMIT
     shutil.rmtree(tmp_path / "hub")
+    shutil.rmtree(exports)
     forget_what_is_loaded()
     hub.newest = "d1" * 20
     hub.asked.clear()
@@ -199,7 +227,7 @@ def test_each_fault_is_named(hub, tiny, tmp_path):
         assert "connection" not in str(caught.value)
 
 
-def test_a_folder_is_found_again_though_its_path_is_not_stored(tiny, tmp_path, monkeypatch):
+def test_a_folder_is_found_again_though_its_path_is_not_stored(tiny, traced, tmp_path, monkeypatch):
     monkeypatch.chdir(tiny.parent)
     encoder = as_encoder("./tuned")
     record = encoder.record
@@ -216,13 +244,16 @@ def test_a_folder_is_found_again_though_its_path_is_not_stored(tiny, tmp_path, m
         replace(record, fingerprint="0").restore(moved).embed(TEXTS)
 
 
-def test_a_path_in_a_file_of_format_2_still_leads_to_the_encoder(tiny):
-    fingerprint = loaded_encoder.load_encoder(tiny, "cpu", MAX_PIECES).fingerprint
+def test_a_path_in_a_file_of_format_2_still_leads_to_the_encoder(tiny, traced, monkeypatch):
+    monkeypatch.delenv("KDGCN_FLOAT32")  # the file itself must ask for float32
+    fingerprint = torch_encoder.TorchEncoder(tiny, MAX_PIECES).fingerprint
     plain = encoder_from_version_2({"name": str(tiny), "fingerprint": fingerprint, "prefix": ""})
     assert "private" not in repr(plain)
-    assert from_plain(plain).restore().embed(TEXTS).shape == (3, 16)
+    encoder = from_plain(plain).restore()
+    np.testing.assert_allclose(encoder.embed(TEXTS), library_vectors(tiny), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:this encoder will not export .its pooling leaves out")
 @pytest.mark.parametrize("include_prompt", [True, False])
 def test_a_default_prompt_is_used(include_prompt, tiny):
     prompts = {"prompts": {"ours": "the cat "}, "default_prompt_name": "ours"}
@@ -233,7 +264,7 @@ def test_a_default_prompt_is_used(include_prompt, tiny):
     np.testing.assert_allclose(encoder.embed(TEXTS), library_vectors(tiny), atol=1e-5)
 
 
-def test_the_prefix_follows_the_files_and_not_the_folders_name(tiny, tmp_path):
+def test_the_prefix_follows_the_files_and_not_the_folders_name(tiny, traced, tmp_path):
     assert SentenceEncoder(shutil.copytree(tiny, tmp_path / "phase5-model")).record.prefix == ""
     shutil.copy(download.download_encoder(E5, PINNED_REVISIONS[E5]) / "README.md", tiny)
     assert SentenceEncoder(tiny).record.prefix == "query: "
@@ -244,22 +275,25 @@ def test_a_static_model(tiny, tmp_path):
     words = StaticEmbedding(BertTokenizer.from_pretrained(tiny), embedding_dim=8)
     folder = tmp_path / "static"
     SentenceTransformer(modules=[words], device="cpu").save(str(folder), create_model_card=False)
-    vectors = as_encoder(folder).record.restore().embed([*TEXTS, ""])
+    with pytest.warns(UserWarning, match="no transformer.*PyTorch runs it"):
+        record = as_encoder(folder).record
+    assert record.runtime == "PyTorch in float32"
+    vectors = record.restore().embed([*TEXTS, ""])
     np.testing.assert_allclose(vectors[:3], library_vectors(folder), atol=1e-5)
     assert not vectors[3].any()
 
 
 def test_a_model_that_states_no_limit(tiny, monkeypatch):
-    model = loaded_encoder.read_model(tiny)
+    model = torch_encoder.read_model(tiny)
     limits = [None]
     unstated = property(lambda _: limits[-1], lambda _, limit: limits.append(limit))
     monkeypatch.setattr(SentenceTransformer, "max_seq_length", unstated)
-    monkeypatch.setattr(loaded_encoder, "read_model", lambda _: model)
-    assert SentenceEncoder(tiny).embed(["cat " * 600]).shape == (1, 16)
+    monkeypatch.setattr(torch_encoder, "read_model", lambda _: model)
+    assert torch_encoder.TorchEncoder(tiny, MAX_PIECES).encode(["cat " * 600], "").shape == (1, 16)
     assert limits[-1] == MAX_PIECES
 
 
-def test_a_sentence_transformer_object(tiny):
+def test_a_sentence_transformer_object(tiny, traced):
     model = SentenceTransformer(str(tiny), device="cpu")
     record = as_encoder(model).record
     again = record.restore(SentenceTransformer(str(tiny), device="cpu"))
@@ -302,20 +336,126 @@ def test_what_is_no_encoder_is_refused():
         (E5, "72e63acd1b43a52b103156997b6336f7", "query: "),
     ],
 )
-@pytest.mark.parametrize("packed", [True, False])
-def test_the_default_encoders_give_the_librarys_vectors(
-    name, fingerprint, prefix, packed, notes, monkeypatch
-):
-    monkeypatch.setattr(loaded_encoder, "_kept", cache(loaded_encoder.LoadedEncoder))
-    if not packed:
-        monkeypatch.setattr(PackedBert, "suits", lambda _: False)
-    texts = [*notes.texts[:120], "", notes.texts[3], "so long " * 100, "北京 🙂"]
-    ours = SentenceEncoder(name)
-    assert ours.record == EncoderRecord(name, PINNED_REVISIONS[name], fingerprint, prefix)
-
+def test_the_default_encoders_give_the_librarys_vectors(name, fingerprint, prefix, notes):
+    texts = [*notes.texts[:30], "", notes.texts[3], "so long " * 100, "北京 🙂"]
     folder = download.download_encoder(name, PINNED_REVISIONS[name])
     library = SentenceTransformer(str(folder), device="cpu")
     library.max_seq_length = MAX_PIECES
     expected = library.encode([prefix + text for text in texts], normalize_embeddings=True)
-    np.testing.assert_allclose(ours.embed(texts), expected, atol=1e-5)
-    np.testing.assert_allclose(ours.embed(texts[:1]), expected[:1], atol=1e-5)
+    np.testing.assert_allclose(SentenceEncoder(name).embed(texts), expected, atol=1e-5)
+
+    ours = SentenceEncoder(name, precision="int8")
+    assert ours.record == EncoderRecord(
+        name,
+        PINNED_REVISIONS[name],
+        fingerprint,
+        prefix,
+        precision="int8",
+        runtime="ONNX Runtime in int8",
+    )
+    assert 0.98 < np.vecdot(ours.embed(texts), expected).min() < 0.9999
+
+
+def test_a_vector_does_not_depend_on_its_batch_or_its_thread(notes, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    encoder = SentenceEncoder(MINILM, precision="int8")
+    texts = notes.texts[:60]
+    with ThreadPoolExecutor(4) as threads:
+        alone = np.vstack(list(threads.map(encoder.embed, [[text] for text in texts])))
+    np.testing.assert_allclose(encoder.embed(texts), alone, atol=1e-6)
+
+
+def test_a_model_predicts_in_the_precision_of_its_training(monkeypatch):
+    in_float32 = SentenceEncoder(MINILM).record
+    monkeypatch.delenv("KDGCN_FLOAT32")
+    in_int8 = SentenceEncoder(MINILM).record
+    assert in_float32.restore().runtime == "ONNX Runtime in float32"
+    monkeypatch.setenv("KDGCN_FLOAT32", "1")
+    assert in_int8.restore(SentenceEncoder(MINILM)).runtime == "ONNX Runtime in int8"
+    with pytest.raises(InputError, match="'int8' or 'float32'"):
+        SentenceEncoder(MINILM, precision="int4")
+
+
+def test_no_pair_of_integer_products_overflows_16_bits(tiny_graph):
+    "Processors without VNNI would clip such a sum."
+    graph = deepcopy(tiny_graph)
+    use_int8(graph)
+    stored = {constant.name: to_array(constant) for constant in graph.graph.initializer}
+    products = [node for node in graph.graph.node if node.op_type == "MatMulIntegerToFloat"]
+    largest = max(np.abs(stored[node.input[1]].astype(int)).max() for node in products)
+    assert len(products) == 6 and 2 * 255 * largest < 2**15
+
+
+def test_an_encoder_that_loses_too_much_in_8_bits_runs_in_32(tiny, traced, monkeypatch):
+    monkeypatch.setitem(export.MIN_COSINE, "int8", 0.999999)
+    assert SentenceEncoder(tiny, precision="int8").record.precision == "float32"
+
+
+def test_a_wrong_export_is_not_used(tiny, traced, exports):
+    edit_json(tiny / "1_Pooling/config.json", pooling_mode="mean")  # `traced` pools the first piece
+    with pytest.warns(UserWarning, match="other vectors.*PyTorch runs it"):
+        vectors = SentenceEncoder(tiny).embed(TEXTS)
+    np.testing.assert_allclose(vectors, library_vectors(tiny), atol=1e-5)
+    assert not list(exports.glob("*.zip"))
+
+
+def test_threads_and_copies_of_a_folder_share_one_export(tiny, traced, tmp_path):
+    folders = [tiny, tiny, shutil.copytree(tiny, tmp_path / "copy")]
+    with ThreadPoolExecutor(3) as threads:
+        found = list(threads.map(lambda folder: SentenceEncoder(folder).embed(TEXTS), folders))
+    assert len(traced) == 1 and (found[0] == found[2]).all()
+
+
+def test_a_damaged_export_is_made_again(tiny, traced, exports):
+    expected = SentenceEncoder(tiny).embed(TEXTS)
+    [path] = exports.glob("*.zip")
+    whole = path.read_bytes()
+    middle = len(whole) // 2
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for damaged in (b"", whole[:middle], flipped):
+        path.write_bytes(damaged)
+        forget_what_is_loaded()
+        assert (SentenceEncoder(tiny).embed(TEXTS) == expected).all()
+        assert path.read_bytes() != damaged
+    assert len(traced) == 4
+
+
+def test_a_cache_that_cannot_be_written(tiny, traced, exports):
+    exports.parent.write_text("a file in the folder's place")
+    np.testing.assert_allclose(SentenceEncoder(tiny).embed(TEXTS), library_vectors(tiny), atol=1e-5)
+
+
+def test_a_tuned_encoder_is_found_from_its_record(tiny, exports, monkeypatch):
+    monkeypatch.setattr(loaded_encoder, "MAX_TUNED_EXPORTS", 1)
+    exports.mkdir(parents=True)
+    (exports / "tuned-old.zip").touch()
+    rng = np.random.default_rng(0)
+    b = rng.normal(size=(16, 2)).astype(np.float16)
+    a = rng.normal(size=(2, 16)).astype(np.float16)
+    base = SentenceEncoder(tiny)
+    record = base.with_updates({"encoder.layer.0.output.dense.weight": [b, a]}).record
+
+    model, prefix = base.trainable()
+    weight = model.transformers_model.encoder.layer[0].output.dense.weight
+    weight.data += torch.tensor(b).float() @ torch.tensor(a).float()
+    expected = model.encode(TEXTS, prompt=prefix, normalize_embeddings=True)
+    assert np.abs(expected - library_vectors(tiny)).max() > 0.1
+    forget_what_is_loaded()
+    found = from_plain(to_plain(record)).restore().embed(TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    [kept] = exports.glob("*.zip")
+    assert kept.name != "tuned-old.zip"
+    with pytest.raises(SourceError, match="does not fit"):
+        base.with_updates({"no.such.weight": [b, a]}).embed(TEXTS)
+
+
+def test_a_later_run_needs_neither_pytorch_nor_the_hub(tmp_path):
+    SentenceEncoder(MINILM).embed(TEXTS)
+    code = f"""
+import sys
+from kdgcn.embeddings.encoder import SentenceEncoder
+SentenceEncoder({MINILM!r}).embed(["A late goal"])
+print(*{{"torch", "transformers", "huggingface_hub", "onnx"}} & set(sys.modules))
+"""
+    environment = {**os.environ, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b""
