@@ -91,7 +91,11 @@ def test_version_2_files_still_predict(name, encoder):
     np.testing.assert_allclose(model.predict_proba(texts), list(expected[name].values()), atol=1e-3)
     if encoder:
         model.learned_ = replace(model.learned_, cascade=model.learned_.cascade.only(-1))
-        np.testing.assert_allclose(model.predict_proba(texts), expected["last stage"], atol=1e-3)
+        found = model.predict_proba(texts)
+        np.testing.assert_allclose(found[:2], expected["last stage"][:2], atol=1e-3)
+        # For the other two, some 40 precedents of both classes tie for the last 30 places. The
+        # release took an arbitrary 30, and now all share them, which is about one vote's difference.
+        np.testing.assert_allclose(found[2:], expected["last stage"][2:], atol=2e-3)
 
 
 @pytest.mark.parametrize("n, settings", [(999, {}), (1000, {"cascade": False})])

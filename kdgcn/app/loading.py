@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['MODELS', 'State', 'MIGRATIONS', 'model_class', 'from_version_1', 'from_version_2', 'load']
 
-# %% ../../nbs/app/700_loading.ipynb #3cd5e28c
+# %% ../../nbs/app/700_loading.ipynb #b38e2916
 from collections.abc import Callable
 from importlib import import_module
 from math import inf
 from typing import Any
+
+import numpy as np
 
 from ..core.errors import InputError, ModelFileError
 from ..core.files import PathLike
@@ -30,7 +32,7 @@ def model_class(kind: str) -> type[TextEstimator]:
     package, name = MODELS[kind]
     return getattr(import_module(f"kdgcn.{package}.classifier"), name)
 
-# %% ../../nbs/app/700_loading.ipynb #f8fce883
+# %% ../../nbs/app/700_loading.ipynb #2b814d9a
 State = dict[str, Any]
 
 
@@ -74,6 +76,7 @@ def from_version_2(state: State) -> State:
         kind=kind,
         settings={name: _setting_from_version_2(name, value) for name, value in settings.items()},
         classes=state["classes"],
+        class_sizes=np.ones(len(state["classes"]), int),  # not stored, but each had an example
         class_shares=learned["class_shares_"],
         learned=migration.from_version_2(learned, settings),
         masked=False,
@@ -96,7 +99,7 @@ def from_version_2(state: State) -> State:
 
 MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_version_1, 2: from_version_2}
 
-# %% ../../nbs/app/700_loading.ipynb #7ad46030
+# %% ../../nbs/app/700_loading.ipynb #382c6f05
 def load(path: PathLike, **settings: Any) -> TextEstimator:
     """Open the model saved at `path`. No code from the file is run.
 
@@ -107,6 +110,8 @@ def load(path: PathLike, **settings: Any) -> TextEstimator:
         for step in range(version, FORMAT_VERSION):
             state = MIGRATIONS[step](state)
         cls = model_class(state["kind"])
+        if state["review"] is not None:
+            import_module("kdgcn.app.outcomes")  # which declares that record
         model = cls.from_saved(from_plain(state))
     except ModelFileError as error:
         raise ModelFileError(f"{path} cannot be opened, as {error}") from None

@@ -6,7 +6,7 @@
 __all__ = ['MAX_STRETCH', 'Inputs', 'PREDICTION_BATCH', 'WARM_UP', 'MIN_BATCHES', 'MIN_BATCH_SIZE', 'EPOCHS_AVERAGED',
            'length_batches', 'batched_logits', 'RunningAverage', 'validation_error', 'train_in_batches']
 
-# %% ../../nbs/core/062_batches.ipynb #ecdb9f35
+# %% ../../nbs/core/062_batches.ipynb #3115c1e0
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .devices import mixed_precision
-from .training import class_weights, train, validation_split
+from .training import Split, class_weights, train, validation_split
 
 # %% ../../nbs/core/062_batches.ipynb #18142a6a
 MAX_STRETCH = 0.3  # enough to mix neighbouring lengths, while a batch still has little padding
@@ -75,7 +75,7 @@ def validation_error(logits: Tensor, targets: np.ndarray, weights: np.ndarray) -
     confidence = logits.softmax(1).numpy()[np.arange(len(targets)), targets]
     return float(np.mean(weights * (wrong - confidence / len(targets))))
 
-# %% ../../nbs/core/062_batches.ipynb #f1d6fdf7
+# %% ../../nbs/core/062_batches.ipynb #ef7cfdf1
 MIN_BATCHES = 20  # in an epoch: a small data set gets smaller batches, so as to take enough steps
 MIN_BATCH_SIZE = 4
 EPOCHS_AVERAGED = 2
@@ -93,6 +93,7 @@ def train_in_batches(
     batch_size: int = 64,
     class_weight: str | None = None,
     sample_weight: np.ndarray | None = None,
+    split: Split | None = None,
 ) -> list[float]:
     """Train `network` in place, and leave it with the averaged weights of its best epoch.
 
@@ -101,7 +102,9 @@ def train_in_batches(
     PyTorch's generator. Returns each epoch's `validation_error`.
     """
     device = next(network.parameters()).device
-    training, validation = validation_split(targets, seed, stratify=class_weight is not None)
+    training, validation = split or validation_split(
+        targets, seed, stratify=class_weight is not None
+    )
     weights = class_weights(targets, class_weight).numpy()[targets]  # (rows,)
     if sample_weight is not None:
         weights *= sample_weight

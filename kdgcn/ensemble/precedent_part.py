@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['MAX_PRECEDENTS', 'DIMENSIONS', 'MIN_LABELS_FOR_PRECEDENTS', 'project', 'KnnVote', 'Precedents']
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #f341153f
+# %% ../../nbs/ensemble/645_precedents.ipynb #eabcacaa
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ..core.parallel import chunks_of
 from ..core.records import record
@@ -19,10 +20,11 @@ from kdgcn.ensemble.landmarks import (
     draw_landmarks,
     encoder_centres,
     encoder_vectors,
+    in_chunks,
 )
 from .parts import Corpus, Part, Reads, Scorer, TrainedPart, Training
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #ca013fa7
+# %% ../../nbs/ensemble/645_precedents.ipynb #a7bcc6ad
 def project(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
     "`vectors` along `directions`, brought back to length 1."
     return unit_rows(vectors @ directions)
@@ -44,32 +46,34 @@ class KnnVote(Scorer):
     midpoint: float = 0.5  # the cosine that has one vote
     shared_vote: float = 0.7
 
-    def nearest(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        "The votes (texts, k) of each projected vector's voters, and which landmarks those are."
+    def votes(self, vectors: np.ndarray) -> sparse.coo_array:
+        "The votes (texts, landmarks) for projected `vectors`. Voters that tie share the last places."
         k = min(self.n_voters, len(self.landmarks))
-        cosines = np.empty((len(vectors), k), np.float32)
-        voters = np.empty((len(vectors), k), int)
-        for rows in chunks_of(np.arange(len(vectors)), TEXTS_AT_ONCE):
-            with_all = vectors[rows] @ self.landmarks.vectors.T  # (texts, landmarks)
-            voters[rows] = np.argpartition(with_all, -k)[:, -k:]
-            cosines[rows] = np.take_along_axis(with_all, voters[rows], axis=1)
-        votes = np.exp(self.sharpness * (cosines - self.midpoint))
-        return votes * self.weights[voters], voters
+        with_all = vectors @ self.landmarks.vectors.T  # (texts, landmarks)
+        last = np.partition(with_all, -k)[:, -k]
+        texts, voters = np.divmod(np.flatnonzero(with_all >= last[:, None]), len(self.landmarks))
+        cosines = with_all[texts, voters]
 
-    def count(self, votes: np.ndarray, voters: np.ndarray) -> np.ndarray:
-        "Each class's share (texts, classes) of the `votes` of `voters`."
-        even_share = self.shared_vote / self.n_classes
-        totals = np.full((len(voters), self.n_classes), even_share, np.float32)
-        texts = np.arange(len(voters))[:, None]
-        np.add.at(totals, (texts, self.targets[voters]), votes)
+        tied = cosines == last[texts]
+        places_left = k - np.bincount(texts, ~tied)
+        tied_share = places_left / np.bincount(texts, tied)
+        votes = np.exp(self.sharpness * (cosines - self.midpoint)) * self.weights[voters]
+        votes[tied] *= tied_share[texts[tied]]
+        return sparse.coo_array((votes, (texts, voters)), with_all.shape)
+
+    def count(self, votes: sparse.coo_array) -> np.ndarray:
+        "Each class's share (texts, classes) of the `votes`."
+        cells = (votes.row, self.targets[votes.col])
+        totals = sparse.coo_array((votes.data, cells), (votes.shape[0], self.n_classes)).toarray()
+        totals += self.shared_vote / self.n_classes
         return totals / totals.sum(axis=1, keepdims=True)
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         "The scores (texts, classes)."
         vectors = project(encoder_vectors(corpus, self.centres), self.directions)
-        return self.count(*self.nearest(vectors))
+        return in_chunks(lambda chunk: self.count(self.votes(chunk)), vectors)
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #35e67138
+# %% ../../nbs/ensemble/645_precedents.ipynb #7f84afac
 MAX_PRECEDENTS = 32_768
 DIMENSIONS = 256  # which makes the most precedents 17 MB
 MIN_LABELS_FOR_PRECEDENTS = 1000  # with fewer, every text is a landmark of the encoder part
@@ -104,9 +108,13 @@ class Precedents(Part):
             n_classes=training.n_classes,
         )
 
-        votes, voters = scorer.nearest(vectors)
-        held_out = []
-        for folds in training.splits:
-            same_fold = folds[rows][voters] == folds[:, None]  # (texts, k)
-            held_out.append(scorer.count(np.where(same_fold, 0, votes), voters))
-        return TrainedPart(scorer, np.stack(held_out))
+        held_out = np.empty((*training.splits.shape, training.n_classes), np.float32)
+        for texts in chunks_of(np.arange(training.n_labelled), TEXTS_AT_ONCE):
+            votes = scorer.votes(vectors[texts])
+            for split, folds in enumerate(training.splits):
+                same_fold = folds[texts[votes.row]] == folds[rows[votes.col]]
+                allowed = np.where(same_fold, 0, votes.data)
+                held_out[split, texts] = scorer.count(
+                    sparse.coo_array((allowed, votes.coords), votes.shape)
+                )
+        return TrainedPart(scorer, held_out)

@@ -6,7 +6,7 @@
 __all__ = ['REVIEW_THRESHOLD', 'LABEL_SEPARATOR', 'CHUNK_CHARACTERS', 'CHUNK_PROBABILITIES', 'ConceptShare', 'Result',
            'Assessment', 'TextEstimator']
 
-# %% ../../nbs/estimator/380_base.ipynb #c68f1c6e
+# %% ../../nbs/estimator/380_base.ipynb #cfd375cb
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
@@ -30,6 +30,7 @@ from .labelling import Labelling, OneLabel, SeveralLabels, learn_several_labels
 from .saved_model import SavedModel, storable_setting
 from kdgcn.estimator.targets import (
     class_shares,
+    class_sizes,
     encode_targets,
     indicator,
     is_matrix,
@@ -72,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #773fc052
+# %% ../../nbs/estimator/380_base.ipynb #af9eede9
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -80,6 +81,8 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     ----------
     classes_ : ndarray of shape (classes,)
         The labels, sorted, in the order of `predict_proba`'s columns.
+    class_sizes_ : ndarray of shape (classes,)
+        How many labelled texts have each class. Files of formats 1 and 2 give 1 for each.
     class_shares_ : ndarray of shape (classes,)
         Each class's share of the labelled texts. A blank text gets these as its probabilities.
     learned_ : record
@@ -296,12 +299,21 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
             )
         return Validation(self.prepare(texts), targets, originals=texts)
 
-    def for_fold(self, texts: list[str], targets: np.ndarray, unlabeled: list[str]) -> Self:
+    def for_fold(
+        self,
+        texts: list[str],
+        targets: np.ndarray,
+        unlabeled: list[str],
+        weights: Any = None,
+        groups: np.ndarray | None = None,
+    ) -> Self:
         "A copy of this fitted model, trained again on some of its rows, for `predict_proba` only."
         fold = copy(self)
         classes, targets = np.unique(targets, return_inverse=True)
-        weights = np.ones(len(texts), np.float32)
+        weights = check_weights(weights, len(texts))
         data = fold._training_set(texts, targets, len(classes), weights, unlabeled)
+        if groups is not None:
+            data = replace(data, groups=np.unique(groups, return_inverse=True)[1])
         fold._learn(fold._fit_fold, data, classes)
         return fold
 
@@ -330,6 +342,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         self, learn: Callable[[TrainingSet], Fit], data: TrainingSet, classes: np.ndarray
     ) -> Fit:
         self.classes_ = classes
+        self.class_sizes_ = class_sizes(data.targets, len(classes))
         self.class_shares_ = class_shares(data.targets, len(classes))
         with workers(self.n_jobs):
             fit = learn(data)
@@ -483,6 +496,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
             kind=self.kind,
             settings={name: storable_setting(name, value) for name, value in settings.items()},
             classes=self.classes_.tolist(),
+            class_sizes=self.class_sizes_,
             class_shares=self.class_shares_,
             learned=self.learned_,
             masked=self.masked_,
@@ -508,6 +522,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
 
         model = cls(**{name: restored(value) for name, value in saved.settings.items()})
         model.classes_ = class_array([restored(label) for label in saved.classes])
+        model.class_sizes_ = saved.class_sizes
         model.class_shares_ = saved.class_shares
         model.learned_ = saved.learned
         model.masked_ = saved.masked

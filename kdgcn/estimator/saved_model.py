@@ -21,7 +21,7 @@ from .familiarity import Familiarity
 from .labelling import Labelling
 from ..text.language import Language
 
-# %% ../../nbs/estimator/370_saved_model.ipynb #80f9509f
+# %% ../../nbs/estimator/370_saved_model.ipynb #54f3b1d7
 @record("model")
 @dataclass(frozen=True)
 class SavedModel:
@@ -30,6 +30,7 @@ class SavedModel:
     kind: str  # "default", "kdgcn" or "ecka"
     settings: dict[str, Any]  # the arguments of the constructor
     classes: list[Any]
+    class_sizes: np.ndarray  # (classes,) labelled texts
     class_shares: np.ndarray  # (classes,) in the training data
     learned: Any
     masked: bool  # whether it was trained on masked texts, and so must mask new ones
