@@ -75,7 +75,7 @@ def validation_error(logits: Tensor, targets: np.ndarray, weights: np.ndarray) -
     confidence = logits.softmax(1).numpy()[np.arange(len(targets)), targets]
     return float(np.mean(weights * (wrong - confidence / len(targets))))
 
-# %% ../../nbs/core/062_batches.ipynb #ef7cfdf1
+# %% ../../nbs/core/062_batches.ipynb #df4bb22b
 MIN_BATCHES = 20  # in an epoch: a small data set gets smaller batches, so as to take enough steps
 MIN_BATCH_SIZE = 4
 EPOCHS_AVERAGED = 2
@@ -97,9 +97,9 @@ def train_in_batches(
 ) -> list[float]:
     """Train `network` in place, and leave it with the averaged weights of its best epoch.
 
-    `lengths`, `targets` and `sample_weight` have one entry for each row. `seed` draws the
-    validation rows, from each class if there is a `class_weight`; the other draws are from
-    PyTorch's generator. Returns each epoch's `validation_error`.
+    `lengths`, `targets` and `sample_weight` have one entry for each row. Unless `split` gives
+    them, `seed` draws the validation rows, from each class if there is a `class_weight`;
+    the other draws are from PyTorch's generator. Returns each epoch's `validation_error`.
     """
     device = next(network.parameters()).device
     training, validation = split or validation_split(

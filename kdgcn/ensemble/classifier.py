@@ -6,7 +6,7 @@
 __all__ = ['PARTS', 'MAX_CHARACTERS', 'parts_without', 'fit_parts', 'listed_encoders', 'Ensemble', 'for_all_classes', 'shortened',
            'TextClassifier']
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #09d9046f
+# %% ../../nbs/ensemble/690_classifier.ipynb #822203c0
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -20,8 +20,9 @@ from ..core.records import record
 from ..embeddings import encoder as encoding
 from .bayes_part import Bayes
 from .cascade import MIN_LABELS_FOR_CASCADE, Cascade, fit_cascade
+from .categories import find_text_columns
 from .character_part import Characters
-from .columns import ColumnScorer, find_text_columns, part_name, parts_for_columns
+from .columns import ColumnScorer, part_name, parts_for_columns
 from .concept_part import Concepts, ConceptScorer
 from .encoder_part import Encoder, FirstEncoder
 from .graph_part import WordGraph
