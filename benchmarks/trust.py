@@ -1,5 +1,6 @@
 "Whether what `train` says holds on new texts, and how the review rule and the audit do."
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -18,8 +19,14 @@ from kdgcn import (
     read_labelled,
     train,
 )
+from kdgcn.app.review import review_reasons
+from kdgcn.app.shortlist import worth_labelling
+from kdgcn.app.targets import set_targets
+from kdgcn.app.training_report import Training
 from kdgcn.core.metrics import coverage_curve
 from kdgcn.embeddings.encoder import E5, MINILM
+from kdgcn.estimator.base import REVIEW_THRESHOLD
+from kdgcn.experiments.benchmarks import Benchmark
 from kdgcn.experiments.runs import SharedEncoder, targets_of
 
 SAMPLE = Path(__file__).parents[1] / "examples" / "notes.csv"
@@ -69,7 +76,7 @@ def promise() -> Rows:
             ("no encoder", "default"), (100, 400, 1500), range(4), (0.9, 0.95)
         ):
             rows = draw(pool.texts, pool.labels, size, seed)
-            model = train(MODELS[kind](), rows, target).model
+            model = train(MODELS[kind](), rows, target_accuracy=target).model
             decided = decide(model, new.texts)
             right = decided["prediction"] == np.array(new.labels)
             automatic = decided["review"] == ""
@@ -133,7 +140,7 @@ def unknown_topics() -> Rows:
         pairs = [pair for pair in zip(data.train_texts, data.train_labels) if pair[1] in known]
         is_known = np.isin(data.test_labels, known)
         for kind, target in product(("default", "no encoder"), (None, 0.8, 0.95)):
-            model = train(MODELS[kind](), labelled(*zip(*pairs)), target).model
+            model = train(MODELS[kind](), labelled(*zip(*pairs)), target_accuracy=target).model
             review = decide(model, data.test_texts)["review"]
             yield {
                 "trained on": "20 intents",
@@ -169,4 +176,128 @@ def label_audit() -> Rows:
         yield {"top suspects": top, "swapped": percent(suspects.row.head(top).isin(swapped))}
 
 
-JOBS = [promise, near_duplicates, unknown_topics, label_audit]
+LOOP_TARGET = 0.9
+N_SET_ASIDE = 2000
+RANDOM_LABELS = [("at random", 900), ("at random", 1400)]
+
+
+def set_aside(data: Benchmark, seed: int) -> tuple[Labelled, Labelled]:
+    "The training texts, shuffled, as a pool to label and as new texts of the very same kind."
+    rows = draw(data.train_texts, data.train_labels, len(data.train_texts), seed)
+    pool = labelled(rows.texts[N_SET_ASIDE:], rows.labels[N_SET_ASIDE:])
+    return pool, labelled(rows.texts[:N_SET_ASIDE], rows.labels[:N_SET_ASIDE])
+
+
+def labelled_so_far(pool: Labelled, n_fair: int, reviewed: list[int], n_seen: int) -> Labelled:
+    "The first `n_seen` texts of `pool`, with labels for the first `n_fair` and the `reviewed`."
+    rows = [*range(n_fair), *reviewed]
+    others = sorted(set(range(n_seen)) - set(rows))
+    return Labelled(
+        texts=[pool.texts[row] for row in rows],
+        labels=[pool.labels[row] for row in rows],
+        rows=rows,
+        unlabeled=[pool.texts[row] for row in others],
+        reviewed=[row >= n_fair for row in rows],
+    )
+
+
+def said_and_delivered(training: Training, data: Labelled, new: Labelled) -> dict[str, float]:
+    "What `training` on `data` said, what two simpler scores would say, and what `new` texts get."
+    model = training.model
+    held_out = model.held_out_.probabilities.argmax(1) == model.targets_of(data.labels)
+    decided = decide(model, new.texts)
+    right = decided["prediction"] == np.array(new.labels)
+    automatic = decided["review"] == ""
+    return {
+        "labels": len(data.texts),
+        "all rows": percent(held_out),
+        "fair rows": percent(held_out[~np.array(data.reviewed)]),
+        "printed": training.scores["accuracy"],
+        "printed low": 100 * training.model_score.accuracy.low,
+        "printed high": 100 * training.model_score.accuracy.high,
+        "on new texts": percent(right),
+        "expected automatic": 100 * training.automatic,
+        "automatic": percent(automatic),
+        "right": percent(right[automatic]),
+    }
+
+
+def review_loop() -> Rows:
+    "Banking77: 300 random labels, then four rounds of 150 chosen ones, against random labels."
+    data = load_benchmark("banking77")
+    for seed in range(3):
+        pool, new = set_aside(data, seed)
+
+        reviewed: list[int] = []
+        for how, size in [*product(["by the model"], range(300, 901, 150)), *RANDOM_LABELS]:
+            if how == "at random":
+                rows = labelled_so_far(pool, size, [], len(pool.texts))
+            else:
+                rows = labelled_so_far(pool, 300, reviewed, len(pool.texts))
+            training = train(MODELS["default"](), rows, target_accuracy=LOOP_TARGET)
+            yield {
+                "chosen": how,
+                "draw": seed,
+                **said_and_delivered(training, rows, new),
+                "test": 100 * training.model.score(data.test_texts, data.test_labels),
+            }
+            if how == "by the model" and size < 900:
+                waiting = np.setdiff1d(np.arange(len(pool.texts)), rows.rows)
+                reviewed += waiting[worth_labelling(training.model, rows.unlabeled, 150)].tolist()
+
+
+def weekly_corrections() -> Rows:
+    "1,000 random labels, then two weeks of 1,000 texts in which every row for review is corrected."
+    for name, seed in product(("agnews", "tagmynews", "mr", "banking77"), range(3)):
+        pool, new = set_aside(load_benchmark(name), seed)
+        reviewed: list[int] = []
+        for n_seen in (1000, 2000, 3000):
+            rows = labelled_so_far(pool, 1000, reviewed, n_seen)
+            training = train(MODELS["no encoder"](), rows, target_accuracy=LOOP_TARGET)
+            yield {
+                "dataset": name,
+                "draw": seed,
+                **said_and_delivered(training, rows, new),
+                "week": n_seen // 1000 - 1,
+            }
+
+            # The reviewer works at the default threshold, which leaves some rows unchecked.
+            training.model.threshold_ = REVIEW_THRESHOLD
+            review = decide(training.model, pool.texts[n_seen : n_seen + 1000])["review"]
+            reviewed += (n_seen + np.flatnonzero(review != "")).tolist()
+
+
+def recall_target() -> Rows:
+    "Ten draws of 1,500 rows, with a recall target for the set's rarest class."
+    runs = [("agnews", "default"), *product(("agnews", "tagmynews", "mr"), ["no encoder"])]
+    for (name, kind), seed in product(runs, range(10)):
+        data = load_benchmark(name)
+        costly, _ = Counter(sorted(data.train_labels)).most_common()[-1]
+        new = draw(data.test_texts, data.test_labels, MAX_NEW_TEXTS, seed=0)
+        is_costly = np.array(new.labels) == costly
+        model = train(MODELS[kind](), draw(data.train_texts, data.train_labels, 1500, seed)).model
+        assessment = model.assess(new.texts)
+        given = model.classes_[assessment.probabilities.argmax(1)] == costly
+        for target in (None, 0.9, 0.95):
+            set_targets(model, recall={costly: target} if target else {})
+            automatic = review_reasons(model, *assessment) == ""
+            yield {
+                "dataset": name,
+                "model": kind,
+                "class": costly,
+                "draw": seed,
+                "target": 100 * target if target else np.nan,
+                "caught": percent((given | ~automatic)[is_costly]),
+                "automatic": percent(automatic),
+            }
+
+
+JOBS = [
+    promise,
+    near_duplicates,
+    unknown_topics,
+    label_audit,
+    review_loop,
+    weekly_corrections,
+    recall_target,
+]

@@ -111,9 +111,9 @@ def test_time_shows_a_drift_that_folds_hide():
 
 
 def test_times_that_cannot_be_split_are_named():
-    assert newest_rows([3, 1, 1, 1, 3]).tolist() == [True, False, False, False, True]
+    assert newest_rows([3, 1, 1, 1, 3], np.ones(5, bool)).tolist() == [1, 0, 0, 0, 1]
     with pytest.raises(InputError, match="same time"):
-        newest_rows([1, 1, 1])
+        newest_rows([1, 1, 1], np.ones(3, bool))
     with pytest.raises(InputError, match="only one class"):
         train(MAKERS["sparse"](), labelled(nonsense(5, 0), "aaaab", times=[1, 2, 3, 4, 5]))
 
@@ -186,8 +186,9 @@ def test_too_few_rows_promise_nothing_and_say_how_many_would():
     few = train(MAKERS["sparse"](), rows(40), 0.95)
     assert few.scores["accuracy"] == 100 and "too few rows: it would take about" in repr(few)
     assert decide(few.model, ["apple"])["review"] == ["ambiguous"]
-    assert 59 <= few.rows_needed < 200
-    assert train(MAKERS["sparse"](), rows(round(few.rows_needed)), 0.95).automatic > 0.9
+    needed = few.promise.rows_needed
+    assert 59 <= needed < 200
+    assert train(MAKERS["sparse"](), rows(round(needed)), 0.95).automatic > 0.9
 
 
 def test_a_class_that_is_never_found_is_named(notes):
