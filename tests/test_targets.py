@@ -41,13 +41,13 @@ def answers(n, seed):
 
 
 def tickets(n, seed):
-    "A tenth are serious. Most of those say `lawyer`, and the rest only `again`, as others do."
+    "A tenth are serious. Most of those say `lawyer`, and the rest only `waiting`, as others do."
     rng = np.random.default_rng(seed)
     serious = rng.random(n) < 0.1
     cues = np.where(
         serious,
-        rng.choice(["lawyer", "again"], n, p=[0.7, 0.3]),
-        rng.choice(["hello", "again"], n, p=[0.8, 0.2]),
+        rng.choice(["lawyer", "waiting"], n, p=[0.7, 0.3]),
+        rng.choice(["hello", "waiting"], n, p=[0.8, 0.2]),
     )
     texts = [f"{cue} {word}" for cue, word in zip(cues, nonsense(n, seed, 1))]
     return texts, np.where(serious, "serious", "routine")
@@ -137,13 +137,25 @@ def test_the_baseline_gives_no_warning_with_very_many_classes():
     assert (found == targets)[300:].all()
 
 
-@pytest.mark.parametrize("make", [quick, lambda: MAKERS["kdgcn"](edges="wc")])
-def test_weights_reach_the_model_its_folds_and_the_baseline(make):
+def test_weights_reach_the_model_and_the_baseline_but_not_the_scores():
     texts = ["maybe", "maybe", "maybe", "yes", "no"] * 10
-    labels = list("aabab") * 10
-    training = train(make(), texts, labels, sample_weight=[1, 1, 10, 1, 1] * 10)
+    training = train(quick(), texts, list("aabab") * 10, sample_weight=[1, 1, 10, 1, 1] * 10)
     assert training.model.predict(["maybe"]).tolist() == ["b"]
     assert training.scores["accuracy"] == training.baseline["accuracy"] == 60
+
+
+def test_weights_reach_the_folds_of_a_model_that_is_trained_again(monkeypatch):
+    model = MAKERS["kdgcn"](edges="wc").set_params(max_epochs=1)
+    fit_fold = type(model)._fit_fold
+    ratios = []
+
+    def noting_weights(self, data):
+        ratios.append(data.weights.max() / data.weights.min())
+        return fit_fold(self, data)
+
+    monkeypatch.setattr(type(model), "_fit_fold", noting_weights)
+    train(model, nonsense(20, 0), list("ab") * 10, sample_weight=[1, 3] * 10)
+    assert ratios == pytest.approx([3] * 5)
 
 
 # Corrections
@@ -179,7 +191,7 @@ def test_newer_reviewed_rows_do_not_take_the_place_of_the_newest_fair_ones(notes
 def test_the_scored_rows_are_matched_to_new_unlabelled_texts_and_not_to_copies():
     texts, labels = tickets(400, 0)
     data = labelled(texts, labels, reviewed=[False] * 390 + [True] * 10)
-    easier = [text for text in tickets(600, 1)[0] if "again" not in text]
+    easier = [text for text in tickets(600, 1)[0] if "waiting" not in text]
     easier += tickets(300, 2)[0]
     plain = train(quick(), data)
     matched = train(quick(), replace(data, unlabeled=easier))
