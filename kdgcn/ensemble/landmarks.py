@@ -4,13 +4,12 @@
 
 # %% auto #0
 __all__ = ['TEXTS_AT_ONCE', 'SORTING_DIMENSIONS', 'join', 'encoder_centres', 'encoder_vectors', 'neutral_order', 'draw_landmarks',
-           'Landmarks', 'in_chunks', 'torch_product']
+           'Landmarks', 'in_chunks']
 
-# %% ../../nbs/ensemble/638_landmarks.ipynb #a4be552e
+# %% ../../nbs/ensemble/638_landmarks.ipynb #ee8327fd
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def encoder_vectors(corpus: Corpus, centres: Sequence[np.ndarray]) -> np.ndarray
     "z (texts, dimensions), from as many of the corpus's encoders as there are `centres`."
     return join([corpus.vectors(encoder) for encoder in range(len(centres))], centres)
 
-# %% ../../nbs/ensemble/638_landmarks.ipynb #c35d4a75
+# %% ../../nbs/ensemble/638_landmarks.ipynb #8259e881
 TEXTS_AT_ONCE = 1024
 SORTING_DIMENSIONS = 8  # enough to tell any two different vectors apart
 
@@ -70,10 +69,3 @@ class Landmarks:
 def in_chunks(work: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray) -> np.ndarray:
     "`work(vectors)`, done for `TEXTS_AT_ONCE` rows at a time."
     return np.concatenate([work(chunk) for chunk in chunks_of(vectors, TEXTS_AT_ONCE)])
-
-
-def torch_product(first: np.ndarray, second: np.ndarray) -> Any:
-    "`first @ second`, as a tensor. NumPy's threads would go on to compete with the encoder's."
-    import torch
-
-    return torch.from_numpy(first) @ torch.from_numpy(second)
