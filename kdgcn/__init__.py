@@ -9,7 +9,7 @@ __all__ = []
 # %% ../nbs/990_api.ipynb #5a3ff8ab
 import lazy_loader
 
-# %% ../nbs/990_api.ipynb #3e76428c
+# %% ../nbs/990_api.ipynb #dd799729
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "kdgcn",
     submodules=["knowledge"],
@@ -26,6 +26,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "tables.labelled": ["Labelled", "read_labelled"],
         "tables.codebook": ["read_codebook"],
         "app.review": ["decide"],
+        "app.targets": ["set_targets"],
+        "app.shortlist": ["worth_labelling"],
         "app.training": ["train"],
         "app.predicting": ["predict_file"],
         "app.evaluation": ["evaluate"],

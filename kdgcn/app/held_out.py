@@ -22,7 +22,7 @@ from ..estimator.base import TextEstimator
 from ..tables.labelled import Labelled, as_labelled
 from ..text.tokens import look_up, positions_of
 
-# %% ../../nbs/app/710_held_out.ipynb #aea2b2da
+# %% ../../nbs/app/710_held_out.ipynb #7fff56e4
 NO_FOLD = -1
 
 
@@ -38,7 +38,7 @@ class Trial:
 
 def labelled_for(model: TextEstimator, data: Any, y: Any, **options: Any) -> Labelled:
     "`data` and `y` as a `Labelled`. If `model` has a codebook, there need be no labels."
-    codebook = dict.fromkeys(model._listed_classes()) or None
+    codebook = dict.fromkeys(model.listed_classes()) or None
     return as_labelled(data, y, **{"codebook": codebook, **options})
 
 

@@ -106,11 +106,11 @@ def _held_out_rows(
         baseline=baseline[rows],
     )
 
-# %% ../../nbs/app/725_train.ipynb #604068af
+# %% ../../nbs/app/725_train.ipynb #9286fbca
 def _known_classes(model: TextEstimator, data: Labelled) -> list[Any]:
     "The classes that the model will have, so that a mistyped target fails before the training."
     labels = chain.from_iterable(data.labels) if data.several_labels else data.labels
-    return list(dict.fromkeys([*labels, *model._listed_classes()]))
+    return list(dict.fromkeys([*labels, *model.listed_classes()]))
 
 
 def train(

@@ -6,7 +6,7 @@
 __all__ = ['PARTS', 'MAX_CHARACTERS', 'parts_without', 'fit_parts', 'listed_encoders', 'Ensemble', 'for_all_classes', 'shortened',
            'TextClassifier']
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #822203c0
+# %% ../../nbs/ensemble/690_classifier.ipynb #270830ca
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -25,6 +25,7 @@ from .character_part import Characters
 from .columns import ColumnScorer, part_name, parts_for_columns
 from .concept_part import Concepts, ConceptScorer
 from .encoder_part import Encoder, FirstEncoder
+from .fine_tuning import FineTuning, Tuned
 from .graph_part import WordGraph
 from .neighbour_part import Neighbours
 from .parts import Corpus, Part, Scorer, Training
@@ -91,7 +92,7 @@ def listed_encoders(setting: Any, language: Language) -> list[Any]:
         return [encoding.MINILM, encoding.E5]
     return [encoding.MULTILINGUAL]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #979fcc49
+# %% ../../nbs/ensemble/690_classifier.ipynb #ecab724f
 MAX_CHARACTERS = 20_000  # read from each cell, so that one huge cell cannot take all the time
 
 
@@ -105,6 +106,7 @@ class Ensemble:
     encoders: list[encoding.EncoderRecord]  # cheapest first
     text_columns: list[int]  # of rows with several columns, those that are no category
     max_characters: int
+    tuning_summary: str  # what became of fine-tuning, if it was asked for
 
     def probabilities(self, corpus: Corpus) -> np.ndarray:
         "The probabilities (texts, classes)."
@@ -126,7 +128,7 @@ def shortened(texts: list[str], n_columns: int, max_characters: int) -> list[str
         return [text[:max_characters] for text in texts]
     return [join_columns(cell[:max_characters] for cell in split_columns(text)) for text in texts]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #9f619a61
+# %% ../../nbs/ensemble/690_classifier.ipynb #67feca97
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(TextEstimator):
     """kdgcn's default model: a weighted sum of parts, as a scikit-learn classifier.
@@ -152,8 +154,13 @@ class TextClassifier(TextEstimator):
     cascade : bool, default True
         Whether the cheap parts may answer the texts that they are sure of, which saves time and
         is allowed to cost 0.15 points of accuracy. It needs 1,000 labelled texts.
+    fine_tune : bool, a name or a folder, default False
+        Whether to add an encoder that is trained end to end, which takes minutes. True chooses
+        one that suits the texts. It is left out if it adds nothing on held-out rows.
+    minutes : float or None, default None
+        How long a fit with `fine_tune` may take.
     device : str, default "cpu"
-        Where PyTorch runs the encoders and the training, such as "cuda".
+        Where the encoders and the training run, such as "cuda".
     n_jobs : int or None, default None
         How many processes share the encoding and predicting. -1 is one for each core.
     random_state : int or None, default None
@@ -177,6 +184,8 @@ class TextClassifier(TextEstimator):
     linker: Linker | None = None
     without: Sequence[str] = ()
     cascade: bool = True
+    fine_tune: Any = False
+    minutes: float | None = None
     device: str = "cpu"
     n_jobs: int | None = None
     random_state: int | None = None
@@ -192,22 +201,24 @@ class TextClassifier(TextEstimator):
             raise InputError(
                 "TextClassifier validates on its own folds: add the validation texts to the others"
             )
-        parts = parts_without(self.parts, self.without)
+        tuning = self._fine_tuning(data.language)  # first, as its minutes run from now
         training = self._training(data)
         corpus = training.corpus
         records = [encoder.record for encoder in corpus.encoders]  # fails early if one won't load
-        text_columns = list(corpus.text_columns)
-        if text_columns:
-            parts = parts_for_columns(parts, text_columns, data.n_columns)
 
-        held_out = fit_parts(parts, training)
-        trained = [part for part in parts if part.name in held_out]
-        if not trained:
-            raise InputError(f"without={self.without!r} leaves no part: keep one")
-        cascade, probabilities = fit_cascade(trained, held_out, training)
-        learned = Ensemble(cascade, data.has_examples, records, text_columns, MAX_CHARACTERS)
-        probabilities = for_all_classes(probabilities, data.has_examples)
-        fit = Fit(learned, held_out=HeldOut(training.splits[0], probabilities))
+        trained = self._fit_cascade(training, data.n_columns, tuning)
+        learned = Ensemble(
+            cascade=trained.cascade,
+            has_examples=data.has_examples,
+            encoders=records,
+            text_columns=list(corpus.text_columns),
+            max_characters=MAX_CHARACTERS,
+            tuning_summary=trained.summary,
+        )
+        folds, probabilities = trained.held_out
+        fit = Fit(
+            learned, held_out=HeldOut(folds, for_all_classes(probabilities, data.has_examples))
+        )
 
         # The texts are encoded already, so what else needs their vectors is done here.
         if corpus.encoders:
@@ -216,6 +227,34 @@ class TextClassifier(TextEstimator):
             unlabelled = corpus.take(np.arange(training.n_labelled, len(corpus)))
             fit = replace(fit, unlabeled_probabilities=learned.probabilities(unlabelled))
         return fit
+
+    def _fit_cascade(self, training: Training, n_columns: int, tuning: FineTuning | None) -> Tuned:
+        "Train the parts, combine them, and add a fine-tuned one if that was asked for."
+        parts = parts_without(self.parts, self.without)
+        if n_columns > 1:
+            parts = parts_for_columns(parts, list(training.corpus.text_columns), n_columns)
+        if tuning:
+            tuning.check(training)
+
+        held_out = fit_parts(parts, training)
+        trained = [part for part in parts if part.name in held_out]
+        if not trained:
+            raise InputError(f"without={self.without!r} leaves no part: keep one")
+        cascade, probabilities = fit_cascade(trained, held_out, training)
+        if tuning:
+            return tuning.add_to(cascade, held_out, probabilities, training)
+        return Tuned(cascade, HeldOut(training.splits[0], probabilities), summary="")
+
+    def _fine_tuning(self, language: Language) -> FineTuning | None:
+        if isinstance(self.fine_tune, Absent):  # a loaded model's setting, which was a path
+            self.fine_tune()
+        if self.fine_tune:
+            return FineTuning(self.fine_tune, self.minutes, language, self.device)
+        if self.minutes is not None:
+            raise InputError(
+                "minutes is the time for fine-tuning: ask for that too, or leave it out"
+            )
+        return None
 
     def _training(self, data: TrainingSet) -> Training:
         "`data` with its folds, and with the tools that suit its language."
@@ -266,13 +305,16 @@ class TextClassifier(TextEstimator):
         return self.held_out_.probabilities
 
     def describe_choices(self) -> str:
-        "Which encoders and concepts the model uses."
-        names = [encoder.name for encoder in self.learned_.encoders]
-        encoders = " and ".join(names) or "no encoder"
-        if "concepts" not in map(part_name, self.learned_.cascade.scorers):
-            return f"It reads with {encoders}, and uses no concepts."
-        source = "WordNet's" if self.concepts is None else "your"
-        return f"It reads with {encoders}, and uses {source} concepts."
+        "Which encoders and concepts the model uses, and what became of any fine-tuning."
+        learned = self.learned_
+        names = [f"{encoder.name} (run by {encoder.runtime})" for encoder in learned.encoders]
+        concepts = "no"
+        if "concepts" in map(part_name, learned.cascade.scorers):
+            concepts = "WordNet's" if self.concepts is None else "your"
+        reading = (
+            f"It reads with {' and '.join(names) or 'no encoder'}, and uses {concepts} concepts."
+        )
+        return f"{reading} {learned.tuning_summary}".rstrip()
 
     # Predicting
 
@@ -285,6 +327,7 @@ class TextClassifier(TextEstimator):
             encoders=self._trained_encoders(),
             text_columns=self.learned_.text_columns,
             device=self.device,
+            tuned_base=self.fine_tune,
         )
 
     def _trained_encoders(self) -> list[encoding.Encoder]:

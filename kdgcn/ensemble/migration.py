@@ -131,7 +131,7 @@ def _encoder_scorer(name: str, part: Plain, centres: list[np.ndarray]) -> Plain:
         return plain_record("kernel scorer", centres=centres[:1], **linear)
     return plain_record("kernel scorer", centres=centres, **linear)
 
-# %% ../../nbs/ensemble/695_migration.ipynb #47c8dbab
+# %% ../../nbs/ensemble/695_migration.ipynb #1fc1b33f
 def _scorer(name: str, parts: dict[str, Plain], centres: list[np.ndarray]) -> Plain:
     part = parts[name]
     match name:
@@ -191,4 +191,5 @@ def from_version_2(learned: Plain, settings: Plain) -> Plain:
         encoders=encoders,
         text_columns=[],
         max_characters=20_000,
+        tuning_summary="",
     )

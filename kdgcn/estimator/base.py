@@ -73,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #af9eede9
+# %% ../../nbs/estimator/380_base.ipynb #52844c61
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -167,7 +167,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         "`_fit` for some of the rows. Override it to reuse what in `learned_` took no labels."
         return self._fit(data)
 
-    def _listed_classes(self) -> list[Any]:
+    def listed_classes(self) -> list[Any]:
         "The classes that the model can predict with no example."
         return []
 
@@ -225,7 +225,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         # The work is done on a new model, so that a failed fit leaves `self` as it was.
         model = type(self)(**self.get_params(deep=False))
         texts, others = model._read_columns(X, y, unlabeled)
-        classes, targets = learn_classes(y, len(texts), self._listed_classes())
+        classes, targets = learn_classes(y, len(texts), self.listed_classes())
         weights = check_weights(sample_weight, len(texts))
         model._check_form(texts, targets)
 

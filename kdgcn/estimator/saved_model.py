@@ -45,7 +45,7 @@ class SavedModel:
     label_separator: str
     unlabeled_probabilities: np.ndarray  # (unlabelled texts, classes)
 
-# %% ../../nbs/estimator/370_saved_model.ipynb #45660f78
+# %% ../../nbs/estimator/370_saved_model.ipynb #6bad495a
 @record("absent")
 @dataclass(frozen=True, repr=False)
 class Absent:
@@ -57,7 +57,7 @@ class Absent:
     def __call__(self, *_: Any, **__: Any) -> NoReturn:
         raise SourceError(
             f"this model needs the {self.kind} that it was trained with: "
-            f"give it as load(path, {self.argument}=...) or with --{self.argument}"
+            f"give it as load(path, {self.argument}=...) or with --{self.argument.replace('_', '-')}"
         )
 
     link = linker = scores = ancestors = ancestor_matrix = triples = __call__
@@ -84,7 +84,7 @@ def storable_setting(name: str, value: Any) -> Any:
     if not isinstance(value, str | os.PathLike):
         return Absent(name, type(value).__name__)
 
-    if name == "encoder":
+    if name in ("encoder", "fine_tune"):
         is_path = not isinstance(value, str) or os.path.isdir(value)
         is_path = is_path or not _HUB_NAME.fullmatch(str(value))
     else:
