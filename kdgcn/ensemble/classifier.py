@@ -6,7 +6,7 @@
 __all__ = ['PARTS', 'MAX_CHARACTERS', 'parts_without', 'fit_parts', 'listed_encoders', 'Ensemble', 'for_all_classes', 'shortened',
            'TextClassifier']
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #270830ca
+# %% ../../nbs/ensemble/690_classifier.ipynb #014baea5
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ from .neighbour_part import Neighbours
 from .parts import Corpus, Part, Scorer, Training
 from .precedent_part import Precedents
 from .topic_part import Topics
+from .tuned_part import TunedScorer
 from .word_part import Words
 from ..estimator.base import ConceptShare, TextEstimator
 from ..estimator.familiarity import WordFamiliarity
@@ -128,7 +129,7 @@ def shortened(texts: list[str], n_columns: int, max_characters: int) -> list[str
         return [text[:max_characters] for text in texts]
     return [join_columns(cell[:max_characters] for cell in split_columns(text)) for text in texts]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #67feca97
+# %% ../../nbs/ensemble/690_classifier.ipynb #e2c09737
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(TextEstimator):
     """kdgcn's default model: a weighted sum of parts, as a scikit-learn classifier.
@@ -329,6 +330,13 @@ class TextClassifier(TextEstimator):
             device=self.device,
             tuned_base=self.fine_tune,
         )
+
+    def encoders(self) -> list[encoding.Encoder]:
+        "Every encoder that the fitted model may run, a fine-tuned one included."
+        scorers = self.learned_.cascade.scorers.values()
+        tuned = [scorer.encoder for scorer in scorers if isinstance(scorer, TunedScorer)]
+        restored = [encoder.restore(self.fine_tune, self.device) for encoder in tuned]
+        return [*self._trained_encoders(), *restored]
 
     def _trained_encoders(self) -> list[encoding.Encoder]:
         records = self.learned_.encoders

@@ -73,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #52844c61
+# %% ../../nbs/estimator/380_base.ipynb #ae6bec3f
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -269,12 +269,12 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         if both := set(self.text_columns_) & set(self.label_columns_):
             raise InputError(f"the labels' column {min(both)!r} is among the texts: drop it from X")
 
+        if unlabeled is None:
+            unlabeled = []
         texts = rows_as_texts(X)
-        others = (
-            [] if unlabeled is None else rows_as_texts(unlabeled, self.text_columns_, "unlabeled")
-        )
-        self.n_columns_ = count_columns(texts or others)
-        self._check_columns(others, "unlabeled")
+        n_columns = count_columns(texts) if texts else None
+        others = rows_as_texts(unlabeled, self.text_columns_, n_columns, "unlabeled")
+        self.n_columns_ = n_columns or count_columns(others)
         return texts, others
 
     def _check_form(self, texts: list[str], targets: np.ndarray) -> None:
@@ -389,17 +389,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def texts_of(self, X: Any) -> list[str]:
         "A checked string for each text or row of `X`, with the columns that the model reads."
-        texts = rows_as_texts(X, self.text_columns_)
-        self._check_columns(texts, "texts")
-        return texts
-
-    def _check_columns(self, texts: list[str], name: str) -> None:
-        if texts and count_columns(texts) != self.n_columns_:
-            wanted = ", ".join(self.text_columns_) or self.n_columns_
-            raise InputError(
-                f"{name}: the rows' cells do not match the model's columns ({wanted}): "
-                "give a DataFrame with those, or a list of cells for each row"
-            )
+        return rows_as_texts(X, self.text_columns_, self.n_columns_)
 
     def prepare(self, texts: list[str]) -> list[str]:
         "`texts` as the model reads them, with e-mail addresses and long numbers masked."
