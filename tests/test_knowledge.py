@@ -235,4 +235,4 @@ def test_commands_take_file_sources(write, command, tmp_path):
         write("c.csv", "drink,chai\n"),
     ]
     command("train", table, "-o", tmp_path / "m", "--model", "kdgcn", *options)
-    assert "drink +" in command("explain", tmp_path / "m", "tea")
+    assert "Concepts for it: drink (from tea)" in command("explain", tmp_path / "m", "tea")
