@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HOLD_OUT_ONE_IN', 'MIN_TEXTS_FOR_VALIDATION', 'Split', 'CLASS_WEIGHT_POWERS', 'Snapshot', 'validation_split',
-           'given_split', 'check_class_weight', 'class_weights', 'train']
+           'check_class_weight', 'class_weights', 'train']
 
 # %% ../../nbs/core/060_training.ipynb #dff4f909
 from collections.abc import Callable, Iterable
@@ -59,12 +59,6 @@ def validation_split(
     untrained = ~np.isin(targets, targets[~held_out])  # rows of a class that is wholly held out
     held_out &= ~np.isin(groups, groups[untrained])
     return rows[~held_out], rows[held_out]
-
-# %% ../../nbs/core/060_training.ipynb #8221485f
-def given_split(n_training: int, n_validation: int) -> Split:
-    "The split of `n_training` rows that are followed by `n_validation` rows."
-    rows = np.arange(n_training + n_validation)
-    return rows[:n_training], rows[n_training:]
 
 # %% ../../nbs/core/060_training.ipynb #858cec0b
 CLASS_WEIGHT_POWERS = {None: 0.0, "sqrt": 0.5, "balanced": 1.0}

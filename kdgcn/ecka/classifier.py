@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BATCH_SIZE', 'ECKAClassifier']
 
-# %% ../../nbs/ecka/590_classifier.ipynb #e21d4284
+# %% ../../nbs/ecka/590_classifier.ipynb #abf29264
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ from ..core.batches import batched_logits, train_in_batches
 from ..core.checks import check_number, check_texts
 from ..core.devices import check_device, fast_dtype, seeded
 from ..core.errors import InputError
-from ..core.training import check_class_weight
+from ..core.training import Split, check_class_weight
 from .entity_vectors import EntityVectors
 from .inputs import Inputs, names_in
 from .name_vectors import EncoderVectors, NameVectors, learn_name_vectors
@@ -28,12 +28,13 @@ from ..embeddings.encoder import MINILM, MULTILINGUAL, SentenceEncoder
 from ..estimator.base import ConceptShare, TextEstimator
 from ..estimator.saved_model import Absent
 from ..estimator.training_set import Fit, TrainingSet
+from ..estimator.validation import with_validation
 from ..knowledge.concepts import ConceptSource
 from ..knowledge.interfaces import Linker, TripleSource
 from ..knowledge.wordnet import WordNet
 from ..text.language import Language
 
-# %% ../../nbs/ecka/590_classifier.ipynb #5c2d5a3b
+# %% ../../nbs/ecka/590_classifier.ipynb #8817061d
 BATCH_SIZE = 128  # the network is small, so smaller batches would spend their time on overhead
 
 
@@ -66,8 +67,10 @@ class ECKAClassifier(TextEstimator):
     filters : int, default=64
         The number of filters of each width, at each level.
     max_epochs : int, default=20
-        The most passes over the texts. With 100 texts or more, a tenth is held out, and training
-        stops after three epochs in which their error rate has not fallen.
+        The most passes over the texts.
+    patience : int, default=3
+        Training stops after this many epochs with no lower validation error. The validation texts
+        are those given to `fit` as `validation`, or else a tenth of 100 labelled texts or more.
     class_weight : {"sqrt", "balanced"} or None, default="sqrt"
         How much more a rare class's texts count, in the training loss and in the validation error.
         With "balanced" every class counts the same, and "sqrt" takes the square roots of those
@@ -85,8 +88,8 @@ class ECKAClassifier(TextEstimator):
         The vectors of names and entities, the network's sizes, and its weights.
         `learned_.network` is the trained PyTorch module.
     validation_errors_ : list of float
-        The weighted error rate on the held-out tenth after each epoch, less a small term that
-        breaks ties. It is empty under 100 texts, and is not saved.
+        The weighted error rate on the validation texts after each epoch, less a small term that
+        breaks ties. It is empty if there are none, and is not saved.
 
     See Also
     --------
@@ -103,6 +106,7 @@ class ECKAClassifier(TextEstimator):
     widths: Sequence[int] = (2, 3, 4)
     filters: int = 64
     max_epochs: int = 20
+    patience: int = 3
     class_weight: str | None = "sqrt"
     device: str = "cpu"
     n_jobs: int | None = None
@@ -115,19 +119,21 @@ class ECKAClassifier(TextEstimator):
 
     def _fit(self, data: TrainingSet) -> Fit:
         self._check_settings()
+        data, split = with_validation(data, stratify=self.class_weight is not None)
         retrieval = Retrieval(check_levels(self.levels))
         sequences = self._retrieve(retrieval, data.texts + data.unlabeled)
         entities = self._learn_entities(sequences)
         names = self._learn_names(sequences, data.language)
-        return Fit(self._train(Inputs(retrieval, names, entities), sequences, data))
+        return Fit(self._train(Inputs(retrieval, names, entities), sequences, data, split))
 
     def _fit_fold(self, data: TrainingSet) -> Fit:
         "Reuse the whole fit's vectors, less those that only the held-out texts brought."
+        data, split = with_validation(data, stratify=self.class_weight is not None)
         whole = self.learned_.inputs
         sequences = self._retrieve(whole.retrieval, data.texts + data.unlabeled)
         entities = whole.entities.only(_knowledge_entities(sequences))
         names = whole.names.for_fold(names_in(sequences), self.vectors)
-        return Fit(self._train(Inputs(whole.retrieval, names, entities), sequences, data))
+        return Fit(self._train(Inputs(whole.retrieval, names, entities), sequences, data, split))
 
     def _check_settings(self) -> None:
         if len(self.widths) == 0:
@@ -136,6 +142,7 @@ class ECKAClassifier(TextEstimator):
             check_number("each of widths", width, 1)
         check_number("filters", self.filters, 1)
         check_number("max_epochs", self.max_epochs, 1)
+        check_number("patience", self.patience, 1)
         check_class_weight(self.class_weight)
         check_device(self.device)
         if isinstance(self.vectors, Absent):
@@ -169,7 +176,9 @@ class ECKAClassifier(TextEstimator):
             "the triples out"
         )
 
-    def _train(self, inputs: Inputs, sequences: Sequences, data: TrainingSet) -> TrainedECKA:
+    def _train(
+        self, inputs: Inputs, sequences: Sequences, data: TrainingSet, split: Split
+    ) -> TrainedECKA:
         "Train a new network on the labelled texts, which are the first rows of `sequences`."
         architecture = Architecture(
             levels=inputs.retrieval.levels,
@@ -191,9 +200,11 @@ class ECKAClassifier(TextEstimator):
                 data.targets,
                 data.seed,
                 max_epochs=self.max_epochs,
+                patience=self.patience,
                 batch_size=BATCH_SIZE,
                 class_weight=self.class_weight,
                 sample_weight=data.weights,
+                split=split,
             )
         weights = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
         return TrainedECKA(inputs, architecture, weights)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GCN', 'train_gcn']
 
-# %% ../../nbs/graph/470_gcn.ipynb #4259f107
+# %% ../../nbs/graph/470_gcn.ipynb #eea47c82
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import pairwise
@@ -17,7 +17,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from ..core.sparse_product import SparseMatrix
-from ..core.training import class_weights, train, validation_split
+from ..core.training import Split, class_weights, train, validation_split
 
 # %% ../../nbs/graph/470_gcn.ipynb #1080cc99
 class GCN(nn.Module):
@@ -69,7 +69,7 @@ class GCN(nn.Module):
         "The documents' rows of Z before the softmax, of shape (documents, classes)."
         return self.document_rows @ self.messages()
 
-# %% ../../nbs/graph/470_gcn.ipynb #89a77228
+# %% ../../nbs/graph/470_gcn.ipynb #5353089a
 def train_gcn(
     gcn: nn.Module,
     targets: np.ndarray,
@@ -79,13 +79,15 @@ def train_gcn(
     patience: int = 10,
     class_weight: str | None = None,
     sample_weight: np.ndarray | None = None,
+    split: Split | None = None,
 ) -> list[float]:
     """Train `gcn` to give its first documents the class numbers `targets`.
 
     The network is left with its best epoch's weights, in evaluation mode. Returns the validation
-    loss of each epoch. `seed` chooses the validation texts.
+    loss of each epoch. `seed` chooses the validation rows, unless `split` gives them.
     """
-    training, validation = validation_split(targets, seed, stratify=class_weight is not None)
+    stratify = class_weight is not None
+    training, validation = split or validation_split(targets, seed, stratify)
     device = next(gcn.parameters()).device
     labels = torch.as_tensor(targets, device=device)
     weights = class_weights(targets, class_weight).to(device)[labels]  # w_d, (labelled documents,)
