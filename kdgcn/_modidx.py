@@ -1501,6 +1501,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'kdgcn/estimator/labelling.py'),
                                            'kdgcn.estimator.labelling.SeveralLabels.runner_up': ( 'estimator/labelling.html#severallabels.runner_up',
                                                                                                   'kdgcn/estimator/labelling.py'),
+                                           'kdgcn.estimator.labelling._calibration': ( 'estimator/labelling.html#_calibration',
+                                                                                       'kdgcn/estimator/labelling.py'),
                                            'kdgcn.estimator.labelling.best_threshold': ( 'estimator/labelling.html#best_threshold',
                                                                                          'kdgcn/estimator/labelling.py'),
                                            'kdgcn.estimator.labelling.learn_several_labels': ( 'estimator/labelling.html#learn_several_labels',

@@ -76,7 +76,7 @@ def test_an_explanation_is_of_the_stage_that_answered(staged):
     easy = explain(staged, EASY)
     assert easy.words[0].name == "c1" and "bayes" in easy.parts and not Capitals.asked
     hard = explain(staged, HARD)
-    assert any("encoder" in part for part in hard.parts) and "answered by" in repr(hard)
+    assert any("encoder" in part for part in hard.parts) and hard.summary()["parts"] == hard.parts
     assert hard.confidence == pytest.approx(staged.predict_proba([HARD]).max(), abs=1e-5)
     assert len(staged.learned_.cascade.stages) == 3
 

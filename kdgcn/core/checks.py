@@ -64,12 +64,13 @@ def check_texts(texts: Any, name: str = "texts") -> list[str]:
             )
     return column
 
-# %% ../../nbs/core/030_checks.ipynb #8063c101
+# %% ../../nbs/core/030_checks.ipynb #411107db
 class Unlabeled:
     "Texts for `fit(..., unlabeled=)`, which scikit-learn's cross-validation passes on uncut."
 
     def __init__(self, texts: Any) -> None:
-        self.texts = check_texts(texts, "unlabeled")
+        is_table = len(getattr(texts, "shape", ())) == 2  # whose columns `fit` will check
+        self.texts = texts if is_table else check_texts(texts, "unlabeled")
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.texts)

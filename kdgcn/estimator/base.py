@@ -6,7 +6,7 @@
 __all__ = ['REVIEW_THRESHOLD', 'LABEL_SEPARATOR', 'CHUNK_CHARACTERS', 'CHUNK_PROBABILITIES', 'ConceptShare', 'Result',
            'Assessment', 'TextEstimator']
 
-# %% ../../nbs/estimator/380_base.ipynb #cfd375cb
+# %% ../../nbs/estimator/380_base.ipynb #19d48a84
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.checks import check_number, check_weights, class_array
+from ..core.checks import Unlabeled, check_number, check_weights, class_array
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.model_file import write_state
@@ -73,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #ae6bec3f
+# %% ../../nbs/estimator/380_base.ipynb #9183d3b6
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -261,6 +261,8 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _read_columns(self, X: Any, y: Any, unlabeled: Any) -> tuple[list[str], list[str]]:
         "The labelled and the unlabelled texts. It notes their columns, and the labels'."
+        if isinstance(unlabeled, Unlabeled):
+            unlabeled = unlabeled.texts
         self.text_columns_ = headings_of(X) or headings_of(unlabeled)
         self.label_columns_ = headings_of(y)
         if isinstance(getattr(y, "name", None), str):
