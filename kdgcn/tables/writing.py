@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['FORMULA', 'HARMLESS', 'FOR_EXCEL', 'EXCEL_ROWS', 'EXCEL_COLUMNS', 'EXCEL_CHARACTERS', 'EXCEL_EXACT', 'NEEDS_CODE',
-           'ROW_GROUP', 'Output', 'escape_formula', 'output_format', 'write_table']
+           'NARROW', 'WIDE', 'MAX_FROZEN_ROWS', 'ROW_GROUP', 'CELLS_IN_GROUP', 'DropDown', 'Output', 'escape_formula',
+           'output_format', 'write_table']
 
-# %% ../../nbs/tables/190_writing.ipynb #cc9cce2b
+# %% ../../nbs/tables/190_writing.ipynb #407696e5
 import codecs
 import csv
 import io
@@ -28,9 +29,19 @@ from .cells import ABSENT, Formatted, Row, cell_text
 from .delimited import NO_QUOTE, Dialect
 from .formats import format_by_name, parquet_schema, suffix_of
 from .lines import open_bytes
-from .sources import Source
+from .sources import CLASS_SHEET, Source
 
-# %% ../../nbs/tables/190_writing.ipynb #b51bf521
+# %% ../../nbs/tables/190_writing.ipynb #8355f3a3
+@dataclass(frozen=True)
+class DropDown:
+    """The choices that a workbook offers in one column, for a person to fill in."""
+
+    column: str
+    choices: list[str]
+    advice: str  # shown at the heading
+    warns: bool  # whether anything else that is typed brings up the advice, to be overruled
+
+
 @dataclass
 class Output:
     """A table to write. Each row has the cells of `columns`, and then those of `added`."""
@@ -41,6 +52,8 @@ class Output:
     titles: list[Row] = field(default_factory=list)
     source: Source | None = None  # where `columns` came from
     new_text: str = ""  # has every character that the new columns may hold
+    wide: list[int] = field(default_factory=list)  # the columns that a workbook gives more room
+    drop_down: DropDown | None = None
 
     @property
     def header(self) -> list[str]:
@@ -158,7 +171,7 @@ def _write_json(path: Path | None, output: Output, as_array: bool) -> None:
             separator = ",\n"
         file.write("\n]\n" if as_array else "")
 
-# %% ../../nbs/tables/190_writing.ipynb #d4903d1f
+# %% ../../nbs/tables/190_writing.ipynb #ebe62d7d
 EXCEL_ROWS = 2**20
 EXCEL_COLUMNS = 2**14
 EXCEL_CHARACTERS = 32_767
@@ -187,12 +200,9 @@ def _excel_keeps(cell: Any) -> bool:
     return isinstance(cell, date | time | timedelta) and not getattr(cell, "tzinfo", None)
 
 
-def _write_excel(path: Path, output: Output) -> None:
-    from openpyxl import Workbook
+def _append_rows(sheet: Any, rows: Iterable[Row]) -> int:
+    """Write `rows` to `sheet`, and return how many there were."""
     from openpyxl.cell import WriteOnlyCell
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
 
     def excel_cell(cell: Any) -> Any:
         if _excel_keeps(cell):
@@ -206,18 +216,67 @@ def _write_excel(path: Path, output: Output) -> None:
         written.data_type = "s"
         return written if text else None
 
+    number = 0
+    for number, row in enumerate(rows, 1):
+        if number > EXCEL_ROWS or len(row) > EXCEL_COLUMNS:
+            raise InputError("there are more rows or columns than Excel holds: write a .csv file")
+        sheet.append([excel_cell(cell) for cell in row])
+    return number
+
+# %% ../../nbs/tables/190_writing.ipynb #271081a8
+NARROW = 16  # characters
+WIDE = 60
+MAX_FROZEN_ROWS = 6  # with more title rows than this, no room would be left to scroll
+
+
+def _add_drop_down(book: Any, drop_down: DropDown, letter: str, header_row: int) -> None:
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    choices = book.create_sheet(CLASS_SHEET)
+    choices.sheet_state = "hidden"
+    n_choices = _append_rows(choices, ([choice] for choice in drop_down.choices))
+    cells = DataValidation(
+        "list",
+        f"'{CLASS_SHEET}'!$A$1:$A${n_choices}",
+        sqref=f"{letter}{header_row + 1}:{letter}{EXCEL_ROWS}",
+        allow_blank=True,
+        showErrorMessage=drop_down.warns,
+        errorStyle="warning",
+        error=drop_down.advice,
+    )
+    heading = DataValidation(
+        sqref=f"{letter}{header_row}", showInputMessage=True, prompt=drop_down.advice
+    )
+    sheet = book.worksheets[0]
+    sheet.data_validations.append(cells)
+    sheet.data_validations.append(heading)
+    sheet.column_dimensions[letter].number_format = "@"
+
+
+def _write_excel(path: Path, output: Output) -> None:
+    from openpyxl import Workbook
+    from openpyxl.utils import get_column_letter
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+    letters = [get_column_letter(i + 1) for i in range(min(len(output.header), EXCEL_COLUMNS))]
+    header_row = len(output.titles) + 1
     try:
-        for number, row in enumerate(chain(output.titles, [output.header], output.rows), 1):
-            if number > EXCEL_ROWS or len(row) > EXCEL_COLUMNS:
-                raise InputError(
-                    "there are more rows or columns than Excel holds: write a .csv file"
-                )
-            sheet.append([excel_cell(cell) for cell in row])
+        for index, letter in enumerate(letters):
+            sheet.column_dimensions[letter].width = WIDE if index in output.wide else NARROW
+        if header_row <= MAX_FROZEN_ROWS:
+            sheet.freeze_panes = f"A{header_row + 1}"
+        if output.drop_down:
+            letter = get_column_letter(output.header.index(output.drop_down.column) + 1)
+            _add_drop_down(book, output.drop_down, letter, header_row)
+        n_rows = _append_rows(sheet, chain(output.titles, [output.header], output.rows))
+        sheet.auto_filter.ref = f"A{header_row}:{letters[-1]}{n_rows}"
     finally:
         book.save(path)  # also frees openpyxl's temporary file
 
-# %% ../../nbs/tables/190_writing.ipynb #f650331b
+# %% ../../nbs/tables/190_writing.ipynb #31ef69ee
 ROW_GROUP = 20_000
+CELLS_IN_GROUP = 2_000_000  # bounds the memory when there is a column for each class
 
 
 def _parquet_text(cell: Any) -> str | None:
@@ -237,8 +296,9 @@ def _write_parquet(path: Path, output: Output) -> None:
     schema = pa.schema(zip(map(_whole_characters, output.keys()), types))
 
     rows = iter(output.rows)
+    n_rows = min(ROW_GROUP, 1 + CELLS_IN_GROUP // len(types))
     with parquet.ParquetWriter(path, schema) as writer:
-        while batch := list(islice(rows, ROW_GROUP)):
+        while batch := list(islice(rows, n_rows)):
             columns = [
                 list(map(_parquet_text, cells)) if kind == pa.string() else cells
                 for cells, kind in zip(zip(*batch), types)
