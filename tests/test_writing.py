@@ -355,5 +355,6 @@ def test_each_row_comes_back_once_and_unchanged(save, n_tables, fitted_model, tm
         except InputError as error:
             refused.append((seed, str(error)))
             continue
-        assert [row[:-4] for row in read_back(output)] == table, seed
+        n_added = 5 if output.suffix == ".xlsx" else 4  # a workbook has `correction` too
+        assert [row[:-n_added] for row in read_back(output)] == table, seed
     assert len(refused) <= n_tables // 10, refused

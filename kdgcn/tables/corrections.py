@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['CONFIRMATIONS', 'NEW_CLASS', 'ESCAPED', 'correction_choices', 'predicted_classes', 'Corrections', 'bring_back']
 
-# %% ../../nbs/tables/178_corrections.ipynb #7f650e23
+# %% ../../nbs/tables/178_corrections.ipynb #bb05e39d
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 
 from ..core.errors import InputError
@@ -31,7 +32,7 @@ def correction_choices(classes: list[str], several: bool) -> list[str]:
     confirming = [word for word in CONFIRMATIONS if word not in taken]
     return confirming[:1] + ([NO_LABEL] if several else []) + classes
 
-# %% ../../nbs/tables/178_corrections.ipynb #9be0700e
+# %% ../../nbs/tables/178_corrections.ipynb #07f1f455
 def _parts(cell: str, separator: str | None) -> list[str]:
     cell = ESCAPED.sub("", cell)
     if separator:
@@ -43,11 +44,9 @@ def predicted_classes(file: TrainingFile, separator: str | None) -> list[str]:
     """The classes that the model which wrote `file` is seen to have."""
     cells = sorted(file.predictions)
     if file.table.source.format == "workbook":
-        try:
+        with suppress(InputError):  # the rows may have been copied to another workbook
             sheet = open_source(file.path, Reading(sheet=CLASS_SHEET), (), labelled=False)
-            cells += [cell_text(row[0]) for row in sheet.rows][1:]  # the first one confirms
-        except InputError:
-            pass  # the sheet was lost when the rows were copied to another workbook
+            cells = [cell_text(row[0]) for row in sheet.rows][1:]  # the first one confirms
     return [label for cell in cells for label in _parts(cell, separator)]
 
 
