@@ -31,7 +31,7 @@ from ..text.columns import headings_of
 from ..text.near_duplicates import near_duplicates
 from ..text.tokens import factorize, printable, tokenize
 
-# %% ../../nbs/app/740_evaluate.ipynb #0b536ef6
+# %% ../../nbs/app/740_evaluate.ipynb #a451a2ab
 @dataclass(kw_only=True, repr=False)
 class Evaluation:
     """What a model made of some labelled texts. Each array has one row for each text."""
@@ -45,7 +45,7 @@ class Evaluation:
     baseline: np.ndarray  # what a much simpler rule predicts
     confidence: np.ndarray
     review: np.ndarray  # the reason for review, or ""
-    always_checked: np.ndarray  # whether the text goes to review at any threshold
+    other_review: np.ndarray  # the reason that would remain if the threshold were 0
     groups: np.ndarray  # rows with the same number are not independent
     files: list[str] | None = None  # each text's file, if there are several
     caveats: list[str] = field(default_factory=list)  # sentences on how to read the figures
@@ -64,6 +64,11 @@ class Evaluation:
     def automatic(self) -> np.ndarray:
         """Whether each text skips review."""
         return self.review == ""
+
+    @cached_property
+    def always_checked(self) -> np.ndarray:
+        """Whether each text goes to review at any threshold."""
+        return self.other_review != ""
 
     @cached_property
     def has(self) -> np.ndarray:
@@ -246,7 +251,7 @@ def _targets(model: TextEstimator, labels: list[Any]) -> tuple[list[str], np.nda
         return classes, encode_targets(sets, classes)
     return classes, encode_targets([label for [label] in sets], classes)
 
-# %% ../../nbs/app/740_evaluate.ipynb #70c7e39f
+# %% ../../nbs/app/740_evaluate.ipynb #5578b1e5
 def _judge(
     model: TextEstimator, probabilities: np.ndarray, unfamiliar: np.ndarray, **fields: Any
 ) -> Evaluation:
@@ -260,7 +265,7 @@ def _judge(
         predicted=predicted,
         confidence=model.labelling_.confidence(probabilities),
         review=review_reasons(model, probabilities, unfamiliar),
-        always_checked=review_reasons(model, probabilities, unfamiliar, threshold=0) != "",
+        other_review=review_reasons(model, probabilities, unfamiliar, threshold=0),
         **fields,
     )
 
