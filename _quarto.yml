@@ -30,6 +30,8 @@ website:
         contents: guides/*
       - section: KDGCN
         contents: graph/*
+      - section: Separate views
+        contents: views/*
       - section: ECKA
         contents: ecka/*
       - section: Results

@@ -9,6 +9,7 @@ from kdgcn.core.files import cache_folder
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MAKERS = {
     "kdgcn": lambda **kw: KDGCNClassifier(random_state=0, hidden=32, max_epochs=40, **kw),
+    "views": lambda **kw: KDGCNClassifier(views="separate", random_state=0, **kw),
     "ecka": lambda **kw: ECKAClassifier(random_state=0, filters=16, max_epochs=6, **kw),
     "sparse": lambda **kw: TextClassifier(random_state=0, encoder=None, **kw),
     "default": lambda **kw: TextClassifier(random_state=0, **kw),

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['SMOOTHING', 'SCALE', 'MIN_LABELS_FOR_BAYES', 'bayes_weights', 'Bayes']
 
-# %% ../../nbs/ensemble/622_bayes.ipynb #b755e885
+# %% ../../nbs/ensemble/622_bayes.ipynb #cc595219
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from .features import weight_table
 from .parts import Part, TrainedPart, Training
+from ..text.features import weight_table
 
 # %% ../../nbs/ensemble/622_bayes.ipynb #1da00297
 SMOOTHING = 0.03  # s: small, since the masses are sums of TF-IDF values, which are under 1

@@ -6,7 +6,7 @@
 __all__ = ['MARK', 'MULTIPLIER', 'GRAM_LENGTHS', 'MAX_WORD_LENGTH', 'split_units', 'hash_grams', 'Grams', 'find_grams',
            'CharacterScorer', 'common_unspaced_pairs', 'Characters']
 
-# %% ../../nbs/ensemble/625_characters.ipynb #6aef0cab
+# %% ../../nbs/ensemble/625_characters.ipynb #21c3f1dc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,8 @@ import regex
 from scipy import sparse
 
 from ..core.records import record
-from kdgcn.ensemble.features import (
+from .parts import Corpus, Part, Scorer, TrainedPart, Training
+from kdgcn.text.features import (
     MAX_WEIGHTS,
     MIN_GROUPS_FOR_PAIR,
     commonest,
@@ -31,7 +32,6 @@ from kdgcn.ensemble.features import (
     weight_table,
     with_values,
 )
-from .parts import Corpus, Part, Scorer, TrainedPart, Training
 from kdgcn.text.tokens import (
     UNSPACED,
     Tokens,

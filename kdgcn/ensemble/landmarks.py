@@ -6,7 +6,7 @@
 __all__ = ['TEXTS_AT_ONCE', 'SORTING_DIMENSIONS', 'join', 'encoder_centres', 'encoder_vectors', 'neutral_order', 'draw_landmarks',
            'Landmarks', 'in_chunks']
 
-# %% ../../nbs/ensemble/638_landmarks.ipynb #ee8327fd
+# %% ../../nbs/ensemble/638_landmarks.ipynb #47c3cead
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,8 @@ import numpy as np
 
 from ..core.parallel import chunks_of
 from ..core.records import record
-from .features import unit_rows
 from .parts import Corpus
+from ..text.features import unit_rows
 
 # %% ../../nbs/ensemble/638_landmarks.ipynb #5f07e46d
 def join(blocks: Sequence[np.ndarray], centres: Sequence[np.ndarray]) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Plain', 'from_version_2']
 
-# %% ../../nbs/ensemble/695_migration.ipynb #d54fc8b4
+# %% ../../nbs/ensemble/695_migration.ipynb #cd586aff
 from math import inf
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from ..core.records import plain_record
 from ..embeddings.encoder import encoder_from_version_2
-from .features import sort_names
 from .landmarks import neutral_order
 from .word_part import translate_keys
+from ..text.features import sort_names
 
 # %% ../../nbs/ensemble/695_migration.ipynb #ae2c0d6b
 Plain = dict[str, Any]

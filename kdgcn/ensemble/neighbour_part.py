@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['N_NEIGHBOURS', 'MAX_LANDMARKS', 'MIN_UNLABELLED', 'LEAK', 'neighbour_means', 'NeighbourScorer', 'Neighbours']
 
-# %% ../../nbs/ensemble/650_neighbours.ipynb #884f6e6f
+# %% ../../nbs/ensemble/650_neighbours.ipynb #4fd49ea1
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from ..core.records import record
-from .features import unit_rows
 from kdgcn.ensemble.landmarks import (
     Landmarks,
     draw_landmarks,
@@ -21,6 +20,7 @@ from kdgcn.ensemble.landmarks import (
     in_chunks,
 )
 from .parts import Corpus, Part, Reads, Scorer, TrainedPart, Training
+from ..text.features import unit_rows
 
 # %% ../../nbs/ensemble/650_neighbours.ipynb #c7abf463
 def neighbour_means(vectors: np.ndarray, landmarks: Landmarks, k: int) -> sparse.csr_array:

@@ -5,35 +5,28 @@
 # %% auto #0
 __all__ = ['Corpus', 'Training', 'Scorer', 'TrainedPart', 'Reads', 'Part']
 
-# %% ../../nbs/ensemble/615_parts.ipynb #c92a5f65
+# %% ../../nbs/ensemble/615_parts.ipynb #fc462c4f
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
-from .features import sublinear_tf, unit_rows
 from ..estimator.targets import class_shares
-from ..knowledge.concepts import ConceptSource
-from ..knowledge.interfaces import Linker
 from ..text.columns import split_columns
-from ..text.tokens import Tokens, tokenize
+from ..text.features import unit_rows
+from ..views.reading import Reading
 
 if TYPE_CHECKING:
     from kdgcn.ensemble.linear_svm import CrossValidatedSVM
 
-# %% ../../nbs/ensemble/615_parts.ipynb #3732c109
+# %% ../../nbs/ensemble/615_parts.ipynb #d0ac0d6a
 @dataclass(eq=False)
-class Corpus:
+class Corpus(Reading):
     "Texts, the tools that read them, and what has been worked out about them so far."
 
-    texts: list[str]
-    concepts: ConceptSource | None = None
-    linker: Linker | None = None
     encoders: Sequence[Any] = ()  # cheapest first; each has `embed`
     known_vectors: dict[int, np.ndarray] = field(default_factory=dict)  # by encoder
     text_columns: Sequence[int] = ()  # of rows with several columns, those that are no category
@@ -41,19 +34,6 @@ class Corpus:
     device: str = "cpu"
     tuned_base: Any = None  # where to find the model that was fine-tuned, if it has moved
     shared: dict[Any, Any] = field(default_factory=dict, init=False)  # features that parts share
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    @cached_property
-    def tokens(self) -> Tokens:
-        "The words of each text."
-        return tokenize(self.texts)
-
-    @cached_property
-    def word_tf(self) -> sparse.csr_array:
-        "The sublinear counts (texts, words) of `tokens`."
-        return sublinear_tf(self.tokens.counts())
 
     def column(self, position: int) -> "Corpus":
         "One column of rows that have several."

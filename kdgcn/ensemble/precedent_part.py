@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PRECEDENTS', 'DIMENSIONS', 'MIN_LABELS_FOR_PRECEDENTS', 'project', 'KnnVote', 'Precedents']
 
-# %% ../../nbs/ensemble/645_precedents.ipynb #eabcacaa
+# %% ../../nbs/ensemble/645_precedents.ipynb #b06e8b47
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,6 @@ from scipy import sparse
 
 from ..core.parallel import chunks_of
 from ..core.records import record
-from .features import unit_rows
 from kdgcn.ensemble.landmarks import (
     TEXTS_AT_ONCE,
     Landmarks,
@@ -23,6 +22,7 @@ from kdgcn.ensemble.landmarks import (
     in_chunks,
 )
 from .parts import Corpus, Part, Reads, Scorer, TrainedPart, Training
+from ..text.features import unit_rows
 
 # %% ../../nbs/ensemble/645_precedents.ipynb #a7bcc6ad
 def project(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:

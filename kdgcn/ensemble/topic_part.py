@@ -6,7 +6,7 @@
 __all__ = ['MAX_UNLABELLED', 'MAX_LABELS_FOR_TOPICS', 'place_concepts', 'ConceptPlaces', 'with_neighbours', 'TopicScorer',
            'Topics']
 
-# %% ../../nbs/ensemble/655_topics.ipynb #0f848538
+# %% ../../nbs/ensemble/655_topics.ipynb #b3dd76ed
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +14,6 @@ import numpy as np
 from scipy import sparse
 
 from ..core.records import record
-from .concept_part import ConceptFeatures
-from .features import unit_rows
-from .graph_part import GraphFeatures
 from .landmarks import Landmarks, draw_landmarks, in_chunks, join
 from kdgcn.ensemble.neighbour_part import (
     MAX_LANDMARKS,
@@ -25,6 +22,9 @@ from kdgcn.ensemble.neighbour_part import (
     neighbour_means,
 )
 from .parts import Corpus, Part, Scorer, TrainedPart, Training
+from ..text.features import unit_rows
+from ..views.ancestors import ConceptFeatures
+from ..views.word_vectors import GraphFeatures
 
 # %% ../../nbs/ensemble/655_topics.ipynb #a7c05262
 def place_concepts(concepts: sparse.csr_array, places: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['count_terms', 'translate_keys', 'WordScorer', 'Words']
 
-# %% ../../nbs/ensemble/620_words.ipynb #9fe155a0
+# %% ../../nbs/ensemble/620_words.ipynb #13261342
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from ..core.records import record
-from kdgcn.ensemble.features import (
+from .parts import Corpus, Part, Scorer, TrainedPart, Training
+from kdgcn.text.features import (
     MAX_WEIGHTS,
     MIN_GROUPS_FOR_PAIR,
     commonest,
@@ -26,7 +27,6 @@ from kdgcn.ensemble.features import (
     weight_and_normalise,
     weight_table,
 )
-from .parts import Corpus, Part, Scorer, TrainedPart, Training
 from ..text.tokens import Tokens, count_matrix, find_keys, look_up, positions_of
 
 # %% ../../nbs/ensemble/620_words.ipynb #957fa3f3
