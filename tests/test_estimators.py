@@ -86,9 +86,16 @@ def test_ten_odd_rows_with_a_class_of_one_and_a_refit(make):
     assert np.isfinite(model.predict_proba(texts)).all() and model.predict(["good book"]) == [0]
 
 
+def with_epochs(model, n):
+    "`model` with enough epochs for a few texts, if it trains in epochs."
+    settings = model.get_params()
+    in_epochs = "max_epochs" in settings and settings.get("views") != "separate"
+    return model.set_params(max_epochs=n) if in_epochs else model
+
+
 def test_chinese_alone(make):
     texts = ["足球比赛", "篮球比赛", "比赛进球", "股票上涨", "股票市场", "银行股票"]
-    model = make().set_params(**({"max_epochs": 30} if "max_epochs" in make().get_params() else {}))
+    model = with_epochs(make(), 30)
     assert model.fit(texts, [1] * 3 + [2] * 3).predict(["比赛", "股票"]).tolist() == [1, 2]
 
 
@@ -250,7 +257,7 @@ def test_scikit_learns_checks_that_need_no_numeric_input(check, make):
 
 def test_sample_weights_settle_a_text_that_has_two_labels(make):
     texts, labels = ["apple pie", "apple pie", "violin", "hammer"] * 3, list("abab") * 3
-    model = make().set_params(**({"max_epochs": 40} if "max_epochs" in make().get_params() else {}))
+    model = with_epochs(make(), 40)
     for weights, expected in [([9, 1, 5, 5], "a"), ([1, 9, 5, 5], "b")]:
         model.fit(texts, labels, sample_weight=weights * 3)
         assert model.predict(["apple pie"]) == [expected]
