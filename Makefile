@@ -26,7 +26,7 @@ $(VENV)/.baselines: $(VENV)/.installed
 
 demo: $(VENV)/.installed
 	mkdir -p demo
-	$(BIN)/kdgcn train examples/notes.csv -o demo/kdgcn.kdgcn --model kdgcn
+	$(BIN)/kdgcn train examples/notes.csv -o demo/kdgcn.kdgcn --model kdgcn --views separate
 	$(BIN)/kdgcn train examples/notes.csv -o demo/default.kdgcn --encoder none
 	$(BIN)/kdgcn predict demo/default.kdgcn examples/new.csv
 

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['BYTES_PER_UNIT', 'JOINT_ONLY', 'LearnedGraph', 'KDGCNClassifier']
 
-# %% ../../nbs/graph/490_classifier.ipynb #93599020
+# %% ../../nbs/graph/490_classifier.ipynb #e4268c01
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from ..core.errors import InputError
 from ..core.records import record
 from ..estimator.base import ConceptShare, TextEstimator
 from ..estimator.training_set import Fit, TrainingSet
-from .building import EdgeFinder, GraphRecipe
+from .building import EdgeFinder, GraphRecipe, RememberingParser
 from .concept_messages import ConceptMessages
 from .new_texts import WordMessages
 from .node_vectors import NodeVectors
@@ -73,7 +74,7 @@ class LearnedGraph:
         "The graph's concepts, sorted."
         return sorted(set(self.concepts.concepts))
 
-# %% ../../nbs/graph/490_classifier.ipynb #ea7ba867
+# %% ../../nbs/graph/490_classifier.ipynb #4cdfe81b
 # Training keeps about ten float32 values for each node and each unit of a layer: the weight, its
 # gradient, Adam's two averages, the best epoch's copy, and the activations with their gradients.
 BYTES_PER_UNIT = 40
@@ -218,6 +219,7 @@ class KDGCNClassifier(TransformerMixin, TextEstimator):
 
     kind = "kdgcn"
     _vectors: NodeVectors | None = field(default=None, init=False)  # set by `fit`, not by `load`
+    _parser: RememberingParser | None = field(default=None, init=False)  # shared with the folds
 
     # Training
 
@@ -310,7 +312,9 @@ class KDGCNClassifier(TransformerMixin, TextEstimator):
         data, split = with_validation(data, stratify=self.class_weight is not None)
         sizes = [self.hidden] * (self.layers - 1) + [data.n_classes]
         texts = data.texts + data.unlabeled
-        graph = self.build_graph(texts, BYTES_PER_UNIT * sum(sizes), data.originals)
+        self._parser = self._parser or RememberingParser(self.recipe)
+        builder = copy(self).set_params(parser=self._parser)
+        graph = builder.build_graph(texts, BYTES_PER_UNIT * sum(sizes), data.originals)
 
         with seeded(data.seed):
             gcn = self.build_network(graph, sizes)
