@@ -51,7 +51,7 @@ def other_reasons(evaluation: Evaluation) -> dict[str, float]:
     counts = Counter(evaluation.other_review[evaluation.always_checked].tolist())
     return {reason: n / len(evaluation.texts) for reason, n in counts.most_common()}
 
-# %% ../../nbs/app/742_findings.ipynb #6395994b
+# %% ../../nbs/app/742_findings.ipynb #efb013f2
 class Goal(NamedTuple):
     "A target that the model was given, and what was measured."
 
@@ -63,7 +63,7 @@ class Goal(NamedTuple):
     def verdict(self) -> str:
         "Whether the target was met, in a few words."
         if self.measured is None:
-            return "unknown"
+            return "no text to test it on" if self.label is not None else "all go to review"
         if self.measured.low >= self.target:
             return "met"
         if self.measured.high < self.target:
