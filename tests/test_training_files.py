@@ -122,7 +122,15 @@ def test_the_separator_that_an_error_names_works(cell, write):
 def test_a_wrong_separator_or_column_is_refused(write):
     path = write("t.csv", "text,label,other\none,a,1\ntwo,b,0\nthree,a|b,1\n")
     assert "--label-separator '|'" in refusal(path, label_separator=";")
+    assert "but not 'lost'" in refusal(path, usual_label=["other", "lost"])
     assert "row 2 has 'a' under 'label'" in refusal(path, label=["label", "other"])
+
+
+def test_a_column_of_ticks_needs_a_heading(write):
+    rows = "".join(f"r{i},it was late {i},1,0,1\n" for i in range(9))
+    path = write("t.csv", f"Nr,Answer,,price,speed\n{rows}")
+    assert "column 3 has no heading" in refusal(path, label="3-5")
+    assert read_labelled(path, label="4-5").labels == [["speed"]] * 9
 
 
 def test_lists_are_joined_by_a_mark_that_no_class_has(write):

@@ -187,11 +187,14 @@ def evaluate(options: Namespace) -> None:
     else:
         print(f"{evaluation}\nWrote {options.output}.")
 
-# %% ../../nbs/app/894_commands.ipynb #c2c548e1
+# %% ../../nbs/app/894_commands.ipynb #6b01258b
 def explain(options: Namespace) -> None:
     """`kdgcn explain`: print why a text gets its label, and draw it if asked."""
     if options.output and Path(options.output).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"cannot draw {options.output}: end its name in .png, .svg or .pdf")
+    given = [name for name in [*LABEL_OPTIONS, *_reading(options)] if vars(options).get(name)]
+    if given and not options.file:
+        raise InputError(f"--{given[0].replace('_', '-')} is for reading --past FILE: give both")
     check_output(options.output, options, "plot", options.overwrite)
     model = saved_model(options)
     if len(options.words) != model.n_columns_:

@@ -110,7 +110,7 @@ def _add_targets(command: ArgumentParser, title: str) -> None:
         help="review enough texts that this share of the class is labelled so or seen by a person; repeated for several",
     )
 
-# %% ../../nbs/app/890_options.ipynb #200a4274
+# %% ../../nbs/app/890_options.ipynb #9dbfc287
 VIEWS = ["joint", "separate"]
 
 
@@ -141,13 +141,13 @@ def _add_model(command: ArgumentParser, training: bool) -> None:
         add(
             "--views",
             choices=VIEWS,
-            help="kdgcn: the paper's one graph (the default), or a view for each kind of edge",
+            help="kdgcn: joint, the default, is the paper's one graph; separate gives each kind of edge a view of its own, and is more accurate",
         )
         add(
             "--patience",
             type=int,
             metavar="N",
-            help="kdgcn and ecka: stop after this many epochs with no gain",
+            help="kdgcn and ecka: stop after this many epochs with no better validation score",
         )
         add("--parser", metavar="stanza|FILE", help="kdgcn: Stanza, or parses in CoNLL-U")
         add("--stanza-folder", metavar="FOLDER", help="Stanza's models, in place of a download")

@@ -194,7 +194,7 @@ def find_column(table: Table, role: str, taken: Collection[int] = ()) -> int:
         raise _ask(table, role, f"has no obvious {role} column")
     return found[0]
 
-# %% ../../nbs/tables/172_columns.ipynb #fd8ad267
+# %% ../../nbs/tables/172_columns.ipynb #c4718bfb
 def text_columns(
     table: Table, given: Columns, usual: Sequence[str] = (), taken: Collection[int] = ()
 ) -> list[int]:
@@ -206,6 +206,6 @@ def text_columns(
     if not found and len(usual) <= 1:
         found = [find_column(table, "text", taken)]
     if usual and len(found) != len(usual):
-        needed = ", ".join(map(repr, usual))
-        raise _ask(table, "text", f"needs one column of text for each of {needed}, in this order")
+        needed = f"a column for each of {', '.join(map(repr, usual))}, in this order"
+        raise _ask(table, "text", f"must give {needed if usual[1:] else 'one column of text'}")
     return found

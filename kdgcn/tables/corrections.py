@@ -108,7 +108,7 @@ class Corrections:
             f"class: {advice}, or type 'ok' to confirm the prediction, or 'new: NAME' to add a class"
         )
 
-# %% ../../nbs/tables/178_corrections.ipynb #8e79d4a6
+# %% ../../nbs/tables/178_corrections.ipynb #c57c098c
 def _text_key(text: str) -> str:
     """What is left of a text after a trip through a spreadsheet."""
     return " ".join(ESCAPED.sub("", word) for word in text.split())
@@ -164,7 +164,7 @@ def bring_back(entries: list[Entry], file: TrainingFile, corrections: Correction
     note = (
         f"Its 'correction' confirms {counted(counts['confirmed'], 'prediction')} and labels "
         f"{counted(counts['corrected'], 'other row')}; {counted(unchecked, 'prediction')} that "
-        "nobody checked will not be learned."
+        "nobody checked will be passed over."
     )
     if counts["replaced"]:
         note += f" Replaced {counted(counts['replaced'], 'older label')}."

@@ -94,13 +94,18 @@ def _optional_labels(
         return [find_column(table, "label", columns - likely)]
     return list(likely)
 
-# %% ../../nbs/tables/177_entries.ipynb #6805fc59
+# %% ../../nbs/tables/177_entries.ipynb #50b9aa3b
 Roles = dict[str, list[int]]  # the columns of text, label, group, time and weight, where known
 
 
 def _given_labels(table: Table, asked: Asked) -> list[int]:
     """The columns that --label names. Corrections are read in any case, and predictions never."""
     given = given_columns(table, "label", asked.label) or usual_columns(table, asked.usual_label)
+    missing = [name for name in asked.usual_label if not usual_columns(table, [name])]
+    if not given and 0 < len(missing) < len(asked.usual_label):
+        raise InputError(
+            f"{table.source.path} has some of the columns of 0 and 1, but not {missing[0]!r}: add it"
+        )
     if not is_predicted(table):
         return given
     given = [index for index in given if index not in added_column(table, "correction")]
@@ -133,13 +138,19 @@ def _find_labels(table: Table, asked: Asked, at: Roles, classes: Collection[str]
 def choose_columns(table: Table, asked: Asked, classes: Collection[str]) -> Roles:
     """The columns for each role. If some `classes` are known, there may be no labels."""
     labels = _given_labels(table, asked)
-    others = {"group": asked.group, "time": asked.time, "weight": asked.weight}
-    others = {role: given_columns(table, role, column) for role, column in others.items()}
+    named = {"group": asked.group, "time": asked.time, "weight": asked.weight}
+    others = {role: given_columns(table, role, column) for role, column in named.items()}
     try:
         texts = text_columns(table, asked.text, asked.usual_text, labels)
     except InputError:
         taken = [index for columns in [labels, *others.values()] for index in columns]
         texts = text_columns(table, asked.text, asked.usual_text, taken)
+    unnamed = [index for index in labels if not table.columns[index].strip()]
+    if unnamed and len(labels) > 1:
+        raise InputError(
+            f"{table.source.path}: {describe_columns(table, unnamed)} has no heading to name its "
+            "class: give it one, or leave it out of --label"
+        )
     at = {"text": texts, "label": labels, **others}
     at["label"] = labels or _find_labels(table, asked, at, classes)
 
@@ -152,7 +163,7 @@ def choose_columns(table: Table, asked: Asked, classes: Collection[str]) -> Role
             )
     return {role: columns for role, columns in at.items() if columns}
 
-# %% ../../nbs/tables/177_entries.ipynb #a5cf6933
+# %% ../../nbs/tables/177_entries.ipynb #f767b4bb
 Labels = tuple[str, ...] | None
 
 
@@ -177,7 +188,15 @@ def _plain(cell: Any) -> str:
     """A cell without its number format, which may round it."""
     return cell_text(cell.value if isinstance(cell, Formatted) else cell)
 
-# %% ../../nbs/tables/177_entries.ipynb #98442325
+
+def _typed(correction: Any) -> str:
+    """A correction as text. A JSON list is printed in the way that `split_labels` reads."""
+    labels = labels_in(correction) if isinstance(correction, list) else None
+    if labels is None:
+        return cell_text(correction)
+    return labels[0] if len(labels) == 1 else str(labels)
+
+# %% ../../nbs/tables/177_entries.ipynb #d8febb40
 MAX_SPELLINGS = 5 * MAX_CLASSES  # with more, the column holds ids, and there is no need to read on
 
 
@@ -207,16 +226,18 @@ class TrainingFile:
 
         answers = self._answers() if self.is_predicted else {}
         guesses = added_column(table, "prediction") + added_column(table, "runner_up")
+        longest_heading = 2 * len(" ".join(self.headings("text")))  # however it is spaced
         for number, row in table.rows:
             text = table.text_at(number, row, at["text"])
             if not text.strip():
                 is_blank = not any(cell_text(cell).strip() for cell in row)
                 self.skipped["blank" if is_blank else "with no text"].append(number)
-            elif self._repeats_header(row):
+            elif len(text) <= longest_heading and self._repeats_header(row):
                 self.skipped["repeating the header"].append(number)
             else:
                 self._add(number, row, text, answers)
-                self.predictions.update(cell_text(row[index]) for index in guesses)
+                for index in guesses:
+                    self.predictions.add(cell_text(row[index]))
 
     def headings(self, role: str) -> list[str]:
         """The headings of the columns that have this `role`."""
@@ -245,9 +266,7 @@ class TrainingFile:
             entry.weight = self._weight(number, _plain(row[self.at["weight"][0]]).strip())
         for correction, prediction in answers.items():
             if normalise_name(row[correction]):
-                typed = row[correction]
-                listed = labels_in(typed) if isinstance(typed, list) else None
-                entry.correction = cell_text(typed) if listed is None else str(listed)
+                entry.correction = _typed(row[correction])
                 entry.prediction = cell_text(row[prediction])
         if entry.weight == 0:
             self.skipped["with a weight of 0"].append(number)
@@ -269,7 +288,7 @@ class TrainingFile:
             return None
         if len(cells) == 1 and isinstance(cells[0], list | dict):
             return self._listed(number, cells[0])
-        texts = [cell_text(cell) for cell in cells]
+        texts = list(map(cell_text, cells))
         if not ERROR_CODES.isdisjoint(texts):
             self.failed.append(number)
             return None

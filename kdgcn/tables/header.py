@@ -56,7 +56,7 @@ def recurring_cells(row: list[str], below: list[list[str]]) -> list[str]:
             recurring.append(cell)
     return recurring
 
-# %% ../../nbs/tables/168_header.ipynb #78cf1fca
+# %% ../../nbs/tables/168_header.ipynb #aad66f7e
 MAX_TITLE_ROWS = 30
 ROWS_COMPARED = 50  # under a row, to tell whether it is like them
 
@@ -72,8 +72,9 @@ def _n_filled(row: list[str]) -> int:
 
 
 def _spans(row: list[str], width: int) -> bool:
-    """Whether `row` could name `width` columns. pandas leaves the first one unnamed."""
-    return _n_filled(row) >= width or (_n_filled(row) == width - 1 > 1 and not row[0])
+    """Whether `row` could name `width` columns. One may be unnamed, as pandas leaves the first."""
+    has_gap = _n_filled(row) == width - 1 > 1 and "" in row[: width - 1]
+    return _n_filled(row) >= width or has_gap
 
 
 def find_header(opening: list[Row], wanted: Collection[str], where: str) -> int:

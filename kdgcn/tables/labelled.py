@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['N_EXAMPLES', 'N_SINGLES_NAMED', 'ByRow', 'OPTIONS_WITH_Y', 'Labelled', 'read_tables', 'read_labelled', 'as_labelled']
 
-# %% ../../nbs/tables/180_labelled.ipynb #75589578
+# %% ../../nbs/tables/180_labelled.ipynb #c8d47fe0
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -36,7 +37,7 @@ from .tables import Table, frame_table, open_table
 from .times import describe_times, sortable_times
 from ..text.columns import headings_of, rows_as_texts
 
-# %% ../../nbs/tables/180_labelled.ipynb #c2f5344b
+# %% ../../nbs/tables/180_labelled.ipynb #a5de0493
 @dataclass(repr=False)
 class Labelled:
     """The texts of a file with their labels. It prints as its notes.
@@ -91,12 +92,13 @@ class Labelled:
     @property
     def classes(self) -> list[Any]:
         """The distinct labels, in the order in which they first appear."""
-        return list(dict.fromkeys(label for labels in self.label_lists for label in labels))
+        labels = chain.from_iterable(self.labels) if self.several_labels else self.labels
+        return list(dict.fromkeys(labels))
 
     def __repr__(self) -> str:
         return "\n".join(self.notes)
 
-# %% ../../nbs/tables/180_labelled.ipynb #094cf05f
+# %% ../../nbs/tables/180_labelled.ipynb #ee659875
 N_EXAMPLES = 3
 N_SINGLES_NAMED = 10
 
@@ -110,25 +112,26 @@ def _merge_spellings(labelled: list[Entry], codebook: Collection[str]) -> list[s
     """Give each label the codebook's or the commonest spelling, and return a note if any changed."""
     labels = (label for entry in labelled for label in entry.labels or ())
     spellings = commonest_spellings(labels, codebook)
-    for entry in labelled:
-        entry.labels = tuple(dict.fromkeys(spellings[label] for label in entry.labels or ()))
-    merged = [f"{old!r} into {new!r}" for old, new in spellings.items() if old != new]
-    if not merged:
+    changed = {old: new for old, new in spellings.items() if old != new}
+    if not changed:
         return []
+    for entry in labelled:
+        if entry.labels and not changed.keys().isdisjoint(entry.labels):
+            entry.labels = tuple(dict.fromkeys(spellings[label] for label in entry.labels))
+    merged = [f"{old!r} into {new!r}" for old, new in changed.items()]
     how_many = counted(len(merged), "spelling")
     return [f"Merged {how_many} of labels (--exact-labels keeps them): {_some(merged)}"]
 
 
-def _name_odd_classes(data: Labelled, codebook: Collection[str]) -> list[str]:
+def _name_odd_classes(labelled: list[Entry], codebook: Collection[str], n_files: int) -> list[str]:
     """Notes that name the classes with one row, and those that a `codebook` lacks."""
-    lists = data.label_lists
-    sizes = Counter(label for labels in lists for label in labels)
+    sizes = Counter(label for entry in labelled for label in entry.labels or ())
     singles = []
-    for i, labels in enumerate(lists):
-        for label in labels:
+    for entry in labelled:
+        for label in entry.labels or ():
             if sizes[label] == 1 and label not in codebook:
-                place = f"{data.files[i]} row" if data.files else "row"
-                singles.append(f"{label[:40]!r} ({place} {data.rows[i]})")
+                place = f"{entry.file} row" if n_files > 1 else "row"
+                singles.append(f"{label[:40]!r} ({place} {entry.row})")
     unlisted = [repr(label[:40]) for label in sizes if codebook and label not in codebook]
 
     notes = []
@@ -194,7 +197,7 @@ def _account(data: Labelled, files: list[TrainingFile]) -> str:
             skipped.append(f"skipped {len(numbers):,} {reason} ({place} {_some(numbers)})")
     return "; ".join(parts + skipped) + "."
 
-# %% ../../nbs/tables/180_labelled.ipynb #593dbd53
+# %% ../../nbs/tables/180_labelled.ipynb #117eb9be
 def _add_columns(data: Labelled, labelled: list[Entry], first: TrainingFile) -> list[str]:
     """Give `data` the groups, times and weights that were asked for, and return notes on them."""
     notes = []
@@ -269,7 +272,7 @@ def read_tables(tables: list[Table], asked: Asked) -> Labelled:
 
     if separator:
         remarks += _describe_several(data, files)
-    remarks += _name_odd_classes(data, asked.codebook)
+    remarks += _name_odd_classes(labelled, asked.codebook, len(files))
     if labelled:
         remarks += _add_columns(data, labelled, first)
     data.notes = [*notes, _account(data, files), *remarks]
@@ -362,7 +365,7 @@ def read_labelled(
         raise InputError("the list of files is empty: give at least one")
     return read_tables(_open_all(paths, Reading(**reading), asked), asked)
 
-# %% ../../nbs/tables/180_labelled.ipynb #28314ae5
+# %% ../../nbs/tables/180_labelled.ipynb #0f575f8b
 ByRow = dict[str, Any]  # lists with a value for each row, by their field of `Labelled`
 # A caller may pass on what a model remembers, whether or not it is needed.
 OPTIONS_WITH_Y = ["text", "label_separator", "usual_text", "usual_label", "codebook"]
@@ -405,7 +408,7 @@ def _from_frame(frame: Any, by_row: ByRow, options: dict[str, Any]) -> Labelled:
 
 def _labels_of(y: Any, separator: str | None) -> list[Any]:
     """A label or a list of them for each text, or `None` for one that is not labelled yet."""
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         classes = list(getattr(y, "columns", range(shape[1])))
         cells = y.toarray() if sparse.issparse(y) else np.asarray(y)
@@ -473,7 +476,9 @@ def as_labelled(
         **options: As for `read_labelled`, such as `label_separator` or, with no `y`, `time`.
     """
     given = {"groups": groups, "weights": sample_weight, "reviewed": reviewed}
-    by_row = {name: as_column(values, name) for name, values in given.items() if values is not None}
+    by_row: ByRow = {
+        name: as_column(values, name) for name, values in given.items() if values is not None
+    }
     if isinstance(data, Labelled):
         _check_lengths(by_row, len(data.texts))
         return replace(data, **by_row) if by_row else data

@@ -51,7 +51,7 @@ def labels_in(cell: Any) -> list[str] | None:
         return None
     return sorted(set(map(cell_text, items)) - {""})
 
-# %% ../../nbs/tables/175_labels.ipynb #45e722c6
+# %% ../../nbs/tables/175_labels.ipynb #d4b26ccb
 NO_LABEL = "(none)"
 PRINTED_LIST = re.compile(r"""\[(['"].*['"])?\]""")
 
@@ -63,7 +63,8 @@ def split_labels(cell: str, separator: str) -> list[str]:
         parts = re.split(r"""['"],\s*['"]""", (printed[1] or "")[1:-1])
     else:
         parts = cell.split(separator.strip() or separator)
-    return [part.strip() for part in parts if label_key(part) not in ("", NO_LABEL)]
+    labels = [part.strip() for part in parts if label_key(part) not in ("", NO_LABEL)]
+    return list(dict.fromkeys(labels))
 
 # %% ../../nbs/tables/175_labels.ipynb #f55ff523
 TICKS = dict.fromkeys(["1", "true", "yes", "y", "x", "✓"], True)

@@ -30,7 +30,7 @@ from kdgcn.tables.header import (
 from .sources import Reading, Source, open_source
 from ..text.columns import join_columns
 
-# %% ../../nbs/tables/170_tables.ipynb #88a83ae8
+# %% ../../nbs/tables/170_tables.ipynb #6471a20f
 @dataclass
 class Table:
     """A file's header, and the rows under it. `rows` can be read once."""
@@ -44,8 +44,7 @@ class Table:
 
     def text_at(self, number: int, row: Row, at: list[int]) -> str:
         """The cells of `row` in the columns `at`, as one text to classify."""
-        cells = [self._text_cell(number, row[index]) for index in at]
-        text = join_columns(cells)
+        text = join_columns([self._text_cell(number, row[index]) for index in at])
         if len(text) > MAX_TEXT_LENGTH:
             raise InputError(
                 f"{self.source.path}: row {number} is over the limit of {MAX_TEXT_LENGTH:,} "
