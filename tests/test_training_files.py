@@ -98,6 +98,12 @@ def test_having_no_label_is_not_being_unlabelled(name, content, options, write):
     assert "1 text has several labels, and 1 none. A blank is taken as not labelled" in str(data)
 
 
+def test_among_single_labels_an_empty_list_is_not_labelled_yet(write):
+    path = write("t.jsonl", '{"text": "a", "label": ["x"]}\n{"text": "b", "label": []}')
+    data = read_labelled(path)
+    assert (data.labels, data.unlabeled) == (["x"], ["b"])
+
+
 def test_blanks_can_mean_no_label(write):
     path = write(
         "t.txt", "__label__price,__label__speed a\n__label__price b\nc\n__label__speed d\n"
@@ -105,6 +111,8 @@ def test_blanks_can_mean_no_label(write):
     assert read_labelled(path).unlabeled == ["c"]
     assert read_labelled(path, blank_is_none=True).labels == SETS
     assert read_labelled(path, whole_labels=True).labels == ["price; speed", "price", "speed"]
+    path.write_text(path.read_text().replace("\nc", "\n__label__(none) c"))
+    assert read_labelled(path).labels == SETS
     assert "--label-separator" in refusal(
         write("t.csv", "text,label\na,b\nc,\n"), blank_is_none=True
     )
@@ -122,6 +130,7 @@ def test_the_separator_that_an_error_names_works(cell, write):
 def test_a_wrong_separator_or_column_is_refused(write):
     path = write("t.csv", "text,label,other\none,a,1\ntwo,b,0\nthree,a|b,1\n")
     assert "--label-separator '|'" in refusal(path, label_separator=";")
+    assert "'a, b' has the separator" in refusal(path, label_separator=",", codebook=["a, b"])
     assert "but not 'lost'" in refusal(path, usual_label=["other", "lost"])
     assert "row 2 has 'a' under 'label'" in refusal(path, label=["label", "other"])
 

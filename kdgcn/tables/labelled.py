@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['N_EXAMPLES', 'N_SINGLES_NAMED', 'ByRow', 'OPTIONS_WITH_Y', 'Labelled', 'read_tables', 'read_labelled', 'as_labelled']
 
-# %% ../../nbs/tables/180_labelled.ipynb #c8d47fe0
+# %% ../../nbs/tables/180_labelled.ipynb #aa9dd877
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence, Set
@@ -30,6 +30,7 @@ from kdgcn.tables.joining import (
     join_files,
     read_files,
     separator_of,
+    settle_empty_labels,
 )
 from .labels import NO_LABEL, commonest_spellings, split_labels
 from .sources import Reading
@@ -197,7 +198,7 @@ def _account(data: Labelled, files: list[TrainingFile]) -> str:
             skipped.append(f"skipped {len(numbers):,} {reason} ({place} {_some(numbers)})")
     return "; ".join(parts + skipped) + "."
 
-# %% ../../nbs/tables/180_labelled.ipynb #117eb9be
+# %% ../../nbs/tables/180_labelled.ipynb #f9084ea6
 def _add_columns(data: Labelled, labelled: list[Entry], first: TrainingFile) -> list[str]:
     """Give `data` the groups, times and weights that were asked for, and return notes on them."""
     notes = []
@@ -243,6 +244,7 @@ def read_tables(tables: list[Table], asked: Asked) -> Labelled:
     files = read_files(tables, asked)
     first = files[0]
     separator = separator_of(files, asked)
+    settle_empty_labels(files, several=separator is not None)
     entries, notes = join_files(files, asked.codebook, separator)
     if not (asked.whole_labels or asked.exact_labels or len(first.headings("label")) > 1):
         check_combinations(entries, asked.codebook)
