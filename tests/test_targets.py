@@ -12,7 +12,7 @@ import pytest
 from conftest import MAKERS
 from test_trust import coin_flips, labelled, nonsense
 
-from kdgcn import InputError, audit, decide, load, train
+from kdgcn import InputError, TextClassifier, audit, decide, load, train
 from kdgcn.app import outcomes
 from kdgcn.app.baseline import baseline_predictions
 from kdgcn.app.drift import SAMPLE_SIZE, DriftWatch
@@ -22,6 +22,7 @@ from kdgcn.app.shortlist import Shortlist, worth_labelling
 from kdgcn.app.targets import set_targets
 from kdgcn.core.intervals import estimate_scores
 from kdgcn.core.metrics import scores
+from kdgcn.estimator.training_set import HeldOut
 from kdgcn.text.columns import join_columns
 
 TOPICS = ["delivery", "price", "staff"]
@@ -368,3 +369,24 @@ def test_only_a_changed_file_gets_a_note_and_its_new_subject_is_named():
     assert notes_on(usual, [""] * 3000) == notes_on(outage[:1]) == notes_on() == []
     note, _, group = notes_on(usual, outage)
     assert "where `train` expected" in note and "100%  website, outage" in group
+
+
+# Models that have seen few labels, or held few out
+
+
+class HoldsOutOneFold(TextClassifier):
+    "Like a fine-tuned model, it has held-out predictions for only some rows."
+
+    def _fit(self, data):
+        fit = super()._fit(data)
+        held = fit.held_out.folds == 0
+        probabilities = np.where(held[:, None], fit.held_out.probabilities, np.nan)
+        return replace(fit, held_out=HeldOut(np.where(held, 0, -1), probabilities))
+
+
+def test_only_the_held_out_rows_are_scored_and_audited(notes):
+    model = HoldsOutOneFold(**quick().get_params())
+    assert train(model, notes).held_out == 60
+    found = audit(model, notes)
+    assert "Only 60 of the 300 rows" in repr(found) and len(found.suspects)
+    assert (model.held_out_.folds[found.suspects.index] == 0).all()

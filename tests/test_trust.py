@@ -203,7 +203,8 @@ def test_familiarity_goes_by_meaning_where_there_is_an_encoder(notes, tmp_path):
         "A tedious sequel with wooden acting",
         "Congratulations on the birth of your twins",
     ]
-    new_words = ["Braise venison shanks alongside celeriac", "Wicketkeeper stumps batsman"]
+    new_words = ["Braise the venison with celeriac", "Wicketkeeper stumps batsman"]
+    assert MAKERS["sparse"]().fit(notes.texts, notes.labels).assess(new_words).unfamiliar[0]
     review = decide(load(tmp_path / "m"), off_topic + new_words)["review"]
     assert review.tolist() == ["unfamiliar", "unfamiliar", "", ""]
 

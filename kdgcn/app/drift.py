@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_GROUPS', 'MIN_GROUP_SIZE', 'MIN_GROUP_SHARE', 'MIN_EXCESS', 'PRIOR_TEXTS', 'NAME_WORDS', 'MIN_SHARE_TO_NAME',
-           'SAMPLE_SIZE', 'SAMPLE_CHARACTERS', 'ODDS_RATIO', 'EXAMPLE_CHARACTERS', 'Group', 'main_groups', 'Reservoir',
-           'DriftWatch']
+           'SAMPLE_SIZE', 'SAMPLE_CHARACTERS', 'ODDS_RATIO', 'MIN_SHARE_OF_FILE', 'EXAMPLE_CHARACTERS', 'Group',
+           'main_groups', 'Reservoir', 'DriftWatch']
 
 # %% ../../nbs/app/727_drift.ipynb #ecb7a232
 from typing import NamedTuple
@@ -93,8 +93,9 @@ class Reservoir:
         self._keys = keys[kept]
         self.texts = [offered[row][:SAMPLE_CHARACTERS] for row in kept]
 
-# %% ../../nbs/app/727_drift.ipynb #1fe365a0
+# %% ../../nbs/app/727_drift.ipynb #9859b03b
 ODDS_RATIO = 2
+MIN_SHARE_OF_FILE = 0.01  # for a group to be shown; smaller ones form by chance in any file
 EXAMPLE_CHARACTERS = 60
 
 
@@ -106,6 +107,11 @@ class DriftWatch:
         self.n_reviewed = 0
         self.familiar = Reservoir()
         self.unfamiliar = Reservoir()
+
+    @property
+    def n_texts(self) -> int:
+        "How many texts have been seen."
+        return self.familiar.n_seen + self.unfamiliar.n_seen
 
     def add(self, texts: list[str], decisions: Decisions) -> None:
         "Take note of a batch of `texts`. Empty ones do not count."
@@ -125,11 +131,10 @@ class DriftWatch:
         automatic = review.share_automatic(self.model.threshold_) if review else None
         if automatic is None or not self.n_reviewed:
             return []
-        n_texts = self.familiar.n_seen + self.unfamiliar.n_seen
-        found = self.n_reviewed / n_texts
+        found = self.n_reviewed / self.n_texts
         expected = 1 - automatic.value
         has_doubled = found * (1 - expected) >= ODDS_RATIO * expected * (1 - found)
-        if not has_doubled or lower_bound(self.n_reviewed, n_texts) <= 1 - automatic.low:
+        if not has_doubled or lower_bound(self.n_reviewed, self.n_texts) <= 1 - automatic.low:
             return []
         return [
             f"{found:.0%} of the texts need review, where `train` expected {expected:.0%}. They "
@@ -142,6 +147,8 @@ class DriftWatch:
             return []
         masked = self.model.prepare  # these lines may end up in a log
         groups = main_groups(masked(self.unfamiliar.texts), masked(self.familiar.texts))
+        least = MIN_SHARE_OF_FILE * self.n_texts / self.unfamiliar.n_seen
+        groups = [group for group in groups if group.share >= least]
         if not groups:
             return []
         lines = [f"The main groups among the {self.unfamiliar.n_seen:,} unfamiliar texts:"]

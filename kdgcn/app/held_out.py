@@ -6,10 +6,9 @@
 __all__ = ['NO_FOLD', 'NEWEST_SHARE', 'Trial', 'labelled_for', 'weights_of', 'fair_rows', 'count_repeats', 'first_folds',
            'cross_validate', 'newest_rows', 'validate_by_time']
 
-# %% ../../nbs/app/710_held_out.ipynb #db6893ab
+# %% ../../nbs/app/710_held_out.ipynb #d2c05c52
 from copy import copy
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -103,7 +102,7 @@ def cross_validate(model: TextEstimator, data: Labelled, enough: float = np.inf)
         probabilities[np.ix_(held, fitted.classes_)] = fitted.predict_proba(_take(data.texts, held))
     return Trial(targets, folds, probabilities, model.held_out_unfamiliar_)
 
-# %% ../../nbs/app/710_held_out.ipynb #98946513
+# %% ../../nbs/app/710_held_out.ipynb #df941f11
 NEWEST_SHARE = 0.2
 
 
@@ -133,7 +132,7 @@ def validate_by_time(model: TextEstimator, data: Labelled, times: list[Any]) -> 
     newest = newest_rows(times, fair_rows(data))
     texts = _take(data.texts, ~newest)
     labels = _take(data.labels, ~newest)
-    if len(set(chain.from_iterable(labels) if data.several_labels else labels)) < 2:
+    if len(Labelled(texts, labels, rows=[]).classes) < 2:
         raise InputError("the older rows have only one class, so --time cannot score: leave it out")
     targets = _fit(model, data)
 

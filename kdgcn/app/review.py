@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'review_reasons', 'Decisions', 'probability_columns', 'decision_columns', 'decide']
 
-# %% ../../nbs/app/720_review.ipynb #e0234ca8
+# %% ../../nbs/app/720_review.ipynb #0edd36a9
 import json
-from math import isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .outcomes import is_unchecked
+from ..core.checks import is_missing
 from ..estimator.base import Assessment, TextEstimator
 from ..estimator.targets import indicator
 
@@ -39,7 +39,7 @@ def review_reasons(
     reasons["unchecked"] = is_unchecked(model, chosen)
     return np.select(list(reasons.values()), list(reasons), "")
 
-# %% ../../nbs/app/720_review.ipynb #e9dcb18c
+# %% ../../nbs/app/720_review.ipynb #9115fa08
 class Decisions(dict[str, Any]):
     """Columns by name: arrays, or for texts from pandas, Series with their index.
 
@@ -59,7 +59,7 @@ class Decisions(dict[str, Any]):
         "A dictionary of plain values for each text, with None where an empty text has no value."
 
         def plain(value: Any) -> Any:
-            return None if isinstance(value, float) and isnan(value) else value
+            return None if is_missing(value) else value
 
         rows = zip(*(column.tolist() for column in self.values()))
         return [dict(zip(self, map(plain, row))) for row in rows]

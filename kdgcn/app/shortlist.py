@@ -45,7 +45,7 @@ def choose_varied(texts: list[str], doubts: np.ndarray, n: int) -> list[int]:
         nearest = np.maximum(nearest, (words[[best]] @ by_word).toarray()[0])
     return chosen
 
-# %% ../../nbs/app/726_shortlist.ipynb #f9b68453
+# %% ../../nbs/app/726_shortlist.ipynb #12d432e2
 CANDIDATES_FOR_EACH = 5  # for each row that is wanted
 
 
@@ -69,7 +69,7 @@ class Shortlist:
         if not len(new):
             return
         all_texts = self.texts + [texts[row] for row in new]
-        all_items = self.items + [items[row] for row in new]
+        all_items = self.items + [items[row] for row in new.tolist()]
         all_doubts = np.append(self.doubts, doubts[new])
 
         kept = np.argsort(-all_doubts, kind="stable")
@@ -94,7 +94,7 @@ def worth_labelling(model: TextEstimator, texts: Any, n: int = 100) -> np.ndarra
 
     `texts` are as for `decide`, and `frame.iloc[positions]` gives a DataFrame's rows. Empty texts
     and copies are left out, so there may be fewer than `n`. These rows are harder than the rest:
-    mark them as `reviewed` when you train on their labels.
+    when you train on their labels, mark them with `train(..., reviewed=mask)`.
     """
     shortlist = Shortlist(model, n)
     texts = model.texts_of(texts)

@@ -6,9 +6,8 @@
 __all__ = ['MIN_RECURRING_ROWS', 'MAX_RECURRING_ROWS', 'ENOUGH_TO_REFIT', 'ENOUGH_TO_PROMISE', 'ENOUGH_TO_SCORE', 'MIN_TO_SCORE',
            'recurring_conflicts', 'train']
 
-# %% ../../nbs/app/725_train.ipynb #1ed6d12a
+# %% ../../nbs/app/725_train.ipynb #6da9cb75
 from collections.abc import Mapping
-from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -106,13 +105,7 @@ def _held_out_rows(
         baseline=baseline[rows],
     )
 
-# %% ../../nbs/app/725_train.ipynb #9286fbca
-def _known_classes(model: TextEstimator, data: Labelled) -> list[Any]:
-    "The classes that the model will have, so that a mistyped target fails before the training."
-    labels = chain.from_iterable(data.labels) if data.several_labels else data.labels
-    return list(dict.fromkeys([*labels, *model.listed_classes()]))
-
-
+# %% ../../nbs/app/725_train.ipynb #2de8a0c3
 def train(
     model: TextEstimator,
     data: Any,
@@ -136,8 +129,8 @@ def train(
         recall: For each costly class, the share of it that must be labelled so or reviewed, as in
             `{"complaint": 0.95}`.
         **options: For a DataFrame, the columns `text`, `label`, `group`, `time` and `weight`, and
-            `label_separator`. With `y`, `groups` and `sample_weight`. Weights count in training,
-            and the scores count every row once.
+            `label_separator`. Or, with a value for each row, `groups`, `sample_weight` and
+            `reviewed`. Weights count in training, and the scores count every row once.
 
     Returns:
         A `Training`, which prints as the report.
@@ -145,7 +138,8 @@ def train(
     if isinstance(y, Real):
         return train(model, data, target_accuracy=float(y), recall=recall, **options)
     data = labelled_for(model, data, y, **options)
-    check_targets(target_accuracy, recall, _known_classes(model, data))
+    classes = list(dict.fromkeys([*data.classes, *model.listed_classes()]))
+    check_targets(target_accuracy, recall, classes)  # before the training, which may be long
 
     fair = fair_rows(data)
     by_time = data.times is not None and bool(fair.any())

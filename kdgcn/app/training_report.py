@@ -6,9 +6,8 @@
 __all__ = ['SHOWN_WEAKEST', 'FIGURE_WIDTH', 'MIN_LABELS_TO_SUGGEST_TUNING', 'MAX_ACCURACY_TO_SUGGEST_TUNING',
            'HOW_TO_GET_A_SCORE', 'HeldOutRows', 'Recall', 'class_recalls', 'Training']
 
-# %% ../../nbs/app/722_training_report.ipynb #319a2578
-from dataclasses import dataclass
-from functools import cached_property
+# %% ../../nbs/app/722_training_report.ipynb #69139616
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +55,7 @@ def class_recalls(model: TextEstimator, scored: HeldOutRows) -> list[Recall]:
         recalls.append(Recall(labels[position], len(found), estimate_share(found, dependence)))
     return sorted(recalls, key=lambda recall: (recall.share.value, -recall.n_texts))
 
-# %% ../../nbs/app/722_training_report.ipynb #15a1c37e
+# %% ../../nbs/app/722_training_report.ipynb #c8c04a6f
 SHOWN_WEAKEST = 3
 FIGURE_WIDTH = 19
 MIN_LABELS_TO_SUGGEST_TUNING = 2000  # with fewer, a frozen encoder does as well
@@ -81,31 +80,22 @@ class Training:
     n_reviewed: int = 0  # rows whose labels came back through review, and are not scored
     by_time: bool = False  # whether the scored rows were the newest
     matched: bool = False  # whether they were chosen to be as hard as the texts that came since
+    model_score: Score | None = field(init=False, default=None)
+    baseline_score: Score | None = field(init=False, default=None)
+    recalls: list[Recall] = field(init=False, default_factory=list)  # lowest first
+
+    def __post_init__(self) -> None:
+        scored = self.held_out_rows
+        if scored is not None:
+            predicted = self.model.labelling_.choose(scored.probabilities)
+            self.model_score = estimate_scores(scored.targets, predicted, scored.groups)
+            self.baseline_score = estimate_scores(scored.targets, scored.baseline, scored.groups)
+            self.recalls = class_recalls(self.model, scored)
 
     @property
     def held_out(self) -> int:
         "How many texts were scored. A set of near-duplicates counts once."
         return len(self.held_out_rows.rows) if self.held_out_rows else 0
-
-    @cached_property
-    def model_score(self) -> Score | None:
-        "The model's scores, with their ranges."
-        scored = self.held_out_rows
-        if scored is None:
-            return None
-        predicted = self.model.labelling_.choose(scored.probabilities)
-        return estimate_scores(scored.targets, predicted, scored.groups)
-
-    @cached_property
-    def baseline_score(self) -> Score | None:
-        "The same for the TF-IDF baseline."
-        scored = self.held_out_rows
-        return estimate_scores(scored.targets, scored.baseline, scored.groups) if scored else None
-
-    @cached_property
-    def recalls(self) -> list[Recall]:
-        "Each class's recall, lowest first."
-        return class_recalls(self.model, self.held_out_rows) if self.held_out_rows else []
 
     @property
     def scores(self) -> dict[str, float] | None:
@@ -167,9 +157,12 @@ class Training:
             return f"{sentence} The scored rows were chosen to be as hard as the texts since."
         if self.by_time:
             return f"{sentence} The score shows no gain from those that are among the newest."
+        n_unlabelled = len(self.model.transduction_proba_)
+        if n_unlabelled >= self.n_reviewed:
+            return f"{sentence} The score may be a little low."
         return (
-            f"{sentence} The score may be too low, unless `train` also has all the unlabelled rows "
-            "that they were picked from."
+            f"{sentence} The score may be too low. For a truer one, train also on the unlabelled "
+            "rows that they were picked from."
         )
 
     def _about_data(self) -> list[str]:
