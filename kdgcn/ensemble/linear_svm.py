@@ -133,7 +133,7 @@ def solve(kernel: Kernel, loss: SquaredHinge) -> tuple[Tensor, Tensor]:
         alpha.addcmul_(length, direction)  # α += t d
     return alpha, loss.y - residuals
 
-# %% ../../nbs/ensemble/610_linear_svm.ipynb #e0f7c2a8
+# %% ../../nbs/ensemble/610_linear_svm.ipynb #2558957d
 def thin_out(n_ranked: int, n_hard: int) -> tuple[np.ndarray, np.ndarray]:
     "Which of `n_ranked` ranks to keep, and how many texts each stands for. `n_hard` is h."
     ranks = np.arange(n_ranked)
@@ -156,11 +156,11 @@ def take_rows(factors: Sequence[Any], rows: Any) -> list[Any]:
     taken = []
     for factor in factors:
         factor = factor[rows]
-        rows = np.unique(factor.indices) if sparse.issparse(factor) else slice(None)
+        rows = np.bincount(factor.indices).nonzero()[0] if sparse.issparse(factor) else slice(None)
         taken.append(factor[:, rows])  # its columns are the next factor's rows
     return taken
 
-# %% ../../nbs/ensemble/610_linear_svm.ipynb #35ab2132
+# %% ../../nbs/ensemble/610_linear_svm.ipynb #922fb3db
 BLOCK_CLASSES = 5  # fewer make the products with K slow, and more need more negatives
 MAX_BLOCK_CELLS = 48_000_000  # texts × problems solved at once, which bounds the memory
 MIN_HARD_NEGATIVES = 300  # for a block, however small its classes are
@@ -195,7 +195,7 @@ class CrossValidatedSVM:
         kernel = Kernel(factors, self.device)
         n_splits, n_texts = self.splits.shape
         n_classes = len(self._class_sizes)
-        held_out = np.zeros((n_splits, n_texts, n_classes), np.float32)
+        held_out = np.zeros((n_classes, n_splits, n_texts), np.float32)  # quick to fill by class
         alpha = np.zeros((n_texts, n_classes), np.float32)
 
         for classes in self._blocks():
@@ -210,13 +210,13 @@ class CrossValidatedSVM:
                 scores = kernel @ of_all
 
             by_fold = scores.cpu().numpy().reshape(n_texts, self._n_models, len(classes))
-            held_out[:, :, classes] = by_fold[np.arange(n_texts), self.splits]
+            held_out[classes] = by_fold[np.arange(n_texts), self.splits].transpose(2, 0, 1)
             alpha[rows[:, None], classes] = of_rows[:, -len(classes) :].cpu().numpy()
 
         weights = alpha
         for factor in factors:
             weights = factor.T @ weights  # in the end, Xᵀ α
-        return Solution(weights, INTERCEPT * alpha.sum(0), held_out)
+        return Solution(weights, INTERCEPT * alpha.sum(0), held_out.transpose(1, 2, 0).copy())
 
     @cached_property
     def _n_models(self) -> int:
