@@ -700,6 +700,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'kdgcn/embeddings/encoder.py'),
                                           'kdgcn.embeddings.encoder.SentenceEncoder.checked_against': ( 'embeddings/encoder.html#sentenceencoder.checked_against',
                                                                                                         'kdgcn/embeddings/encoder.py'),
+                                          'kdgcn.embeddings.encoder.SentenceEncoder.copy_export': ( 'embeddings/encoder.html#sentenceencoder.copy_export',
+                                                                                                    'kdgcn/embeddings/encoder.py'),
                                           'kdgcn.embeddings.encoder.SentenceEncoder.embed': ( 'embeddings/encoder.html#sentenceencoder.embed',
                                                                                               'kdgcn/embeddings/encoder.py'),
                                           'kdgcn.embeddings.encoder.SentenceEncoder.from_record': ( 'embeddings/encoder.html#sentenceencoder.from_record',

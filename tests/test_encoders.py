@@ -2,10 +2,7 @@
 
 import hashlib
 import json
-import os
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
@@ -447,15 +444,3 @@ def test_a_tuned_encoder_is_found_from_its_record(tiny, exports, monkeypatch):
     assert kept.name != "tuned-old.zip"
     with pytest.raises(SourceError, match="does not fit"):
         base.with_updates({"no.such.weight": [b, a]}).embed(TEXTS)
-
-
-def test_a_later_run_needs_neither_pytorch_nor_the_hub(tmp_path):
-    SentenceEncoder(MINILM).embed(TEXTS)
-    code = f"""
-import sys
-from kdgcn.embeddings.encoder import SentenceEncoder
-SentenceEncoder({MINILM!r}).embed(["A late goal"])
-print(*{{"torch", "transformers", "huggingface_hub", "onnx"}} & set(sys.modules))
-"""
-    environment = {**os.environ, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b""

@@ -8,9 +8,10 @@ __all__ = ['MINILM', 'E5', 'MULTILINGUAL', 'ROBERTA', 'PINNED_REVISIONS', 'MAX_P
            'remembered_folder', 'SentenceEncoder', 'Embeds', 'Encodes', 'ObjectEncoder', 'as_encoder',
            'encoder_from_version_2']
 
-# %% ../../nbs/embeddings/310_encoder.ipynb #a7e67c4a
+# %% ../../nbs/embeddings/310_encoder.ipynb #62325f18
 import os
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -136,7 +137,7 @@ def remembered_folder(fingerprint: str) -> Path | None:
         return None
     return folder if folder.is_dir() else None
 
-# %% ../../nbs/embeddings/310_encoder.ipynb #6dcda498
+# %% ../../nbs/embeddings/310_encoder.ipynb #54501ae6
 NO_DOWNLOAD = "To train with no download, the default model takes --encoder none, ECKA --vectors"
 PRECISIONS = ("int8", "float32")
 _COMMIT = re.compile("[0-9a-f]{40}")
@@ -282,6 +283,24 @@ class SentenceEncoder(Encoder):
         chunks = chunks_of([distinct[position] for position in order], CHUNK_TEXTS)
         vectors = np.concatenate(list(parallel_map(self._embed_chunk, chunks, "encoding")))
         return vectors[order.argsort()[rows]]
+
+    def copy_export(self, cache: PathLike) -> Path:
+        """Copy this encoder's export into the folder `cache`, and return the new file.
+
+        With that folder as its KDGCN_CACHE, another machine needs no download and no PyTorch.
+        """
+        runtime = self.runtime  # loading makes the export
+        export = cache_folder("exports") / self._recipe().export_name()
+        if not export.is_file():
+            raise SourceError(
+                f"the cache has no export of {self.name}, which is run by {runtime}: "
+                "take the encoder's own folder along"
+            )
+        copied = Path(cache) / "exports" / export.name
+        copied.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(copied) as draft:
+            shutil.copyfile(export, draft)
+        return copied
 
     def _embed_chunk(self, texts: list[str]) -> np.ndarray:
         loaded = self._load()

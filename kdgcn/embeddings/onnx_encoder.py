@@ -6,7 +6,7 @@
 __all__ = ['BATCH_PIECES', 'SLOW_FUSIONS', 'LoadedEncoder', 'Export', 'batches_of_one_length', 'n_threads', 'open_session',
            'OnnxEncoder']
 
-# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #b8255f72
+# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #37a722a4
 import json
 import os
 from abc import ABC, abstractmethod
@@ -14,6 +14,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 import joblib
@@ -81,7 +82,7 @@ def batches_of_one_length(pieces: list[list[int]]) -> list[list[int]]:
         batches += chunks_of(positions, max(1, BATCH_PIECES // length))
     return batches
 
-# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #e67f1d33
+# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #96669cb7
 def n_threads() -> int:
     "One for each core, or `OMP_NUM_THREADS`, which PyTorch obeys and joblib sets in its workers."
     limit = os.environ.get("OMP_NUM_THREADS", "")
@@ -101,9 +102,13 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it plans for one shape, and the shapes keep changing
     options.log_severity_level = 4  # errors are raised, so they need not be printed too
-    return onnxruntime.InferenceSession(
-        graph, options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
-    )
+    # A session keeps any bytes that it is given, beside its own copy of the weights.
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        path.write_bytes(graph)
+        return onnxruntime.InferenceSession(
+            path, options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
+        )
 
 
 class OnnxEncoder(LoadedEncoder):
