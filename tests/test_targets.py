@@ -320,7 +320,7 @@ def test_decisions_join_on_the_index_and_turn_into_json(saved_notes, notes):
 
 def test_whole_numbers_stay_whole_beside_an_empty_text():
     model = quick().fit(["card lost", "high fee"], [1, 2])
-    assert decide(model, pd.Series(["card", ""])).to_json().startswith('[{"prediction": 1,')
+    assert decide(model, pd.Series(["card", None])).to_json().startswith('[{"prediction": 1,')
 
 
 def test_a_frame_and_texts_with_labels_train_alike(notes):

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['CANDIDATES_FOR_EACH', 'doubt', 'choose_varied', 'Shortlist', 'worth_labelling']
 
-# %% ../../nbs/app/726_shortlist.ipynb #47bc3955
+# %% ../../nbs/app/726_shortlist.ipynb #5b6be5dd
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .review import Decisions, decide
+from .review import Decisions, decide, texts_to_decide
 from ..core.checks import check_number
 from ..estimator.base import TextEstimator
 from ..text.near_duplicates import exact_copies, near_duplicates
@@ -45,7 +45,7 @@ def choose_varied(texts: list[str], doubts: np.ndarray, n: int) -> list[int]:
         nearest = np.maximum(nearest, (words[[best]] @ by_word).toarray()[0])
     return chosen
 
-# %% ../../nbs/app/726_shortlist.ipynb #12d432e2
+# %% ../../nbs/app/726_shortlist.ipynb #980e02d4
 CANDIDATES_FOR_EACH = 5  # for each row that is wanted
 
 
@@ -97,6 +97,6 @@ def worth_labelling(model: TextEstimator, texts: Any, n: int = 100) -> np.ndarra
     when you train on their labels, mark them with `train(..., reviewed=mask)`.
     """
     shortlist = Shortlist(model, n)
-    texts = model.texts_of(texts)
+    texts = texts_to_decide(model, texts)
     shortlist.add(texts, decide(model, texts), range(len(texts)))
     return np.array(shortlist.choose(), int)
