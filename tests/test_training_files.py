@@ -254,7 +254,7 @@ def test_a_slip_is_no_class_and_a_new_class_is_declared(first, write):
     assert re.search("r.csv: row 3 .* did you mean 'billing'", refusal(review("ok", "biling")))
     assert "--label-separator" in refusal(review("billing; login"))
     data = read_labelled(review("scams", "New: Scams", "new:login"))
-    assert data.labels[3:] == ["Scams", "Scams", "login"] and "add 1 class: ['Scams']" in str(data)
+    assert data.labels[3:] == ["Scams", "Scams", "login"] and "1 class as new: 'Scams'" in str(data)
 
 
 def test_a_class_called_ok_is_that_class(write):

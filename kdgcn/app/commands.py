@@ -48,14 +48,15 @@ def check_output(output: str | None, options: Namespace, kind: str, overwrite: b
         _check_not_input(output, options, ["file", *MODEL_INPUTS])
         check_replaceable(output, kind, overwrite)
 
-# %% ../../nbs/app/894_commands.ipynb #67846d8e
+# %% ../../nbs/app/894_commands.ipynb #877944e3
 LABEL_OPTIONS = (
     "text label group time weight label_separator blank_is_none exact_labels whole_labels".split()
 )
 
 
 def _say(note: Any, options: Namespace) -> None:
-    print(note, file=sys.stderr if vars(options).get("json") else sys.stdout, flush=True)
+    is_aside = vars(options).get("json") or vars(options).get("command") == "explain"
+    print(note, file=sys.stderr if is_aside else sys.stdout, flush=True)
 
 
 def _reading(options: Namespace) -> dict[str, Any]:
@@ -110,7 +111,7 @@ def _retarget(model: TextEstimator, options: Namespace) -> None:
         promise = set_targets(model, options.target_accuracy, _recall(options))
         print(promise, file=sys.stderr)
 
-# %% ../../nbs/app/894_commands.ipynb #154fe886
+# %% ../../nbs/app/894_commands.ipynb #67a191a7
 def _is_model_file(path: PathLike) -> bool:
     if not Path(path).is_file():
         return False
@@ -175,10 +176,6 @@ def evaluate(options: Namespace) -> None:
     check_output(options.output, options, "report", options.overwrite)
     _retarget(model, options)
     data = _read_for(model, options)
-    if data.reviewed and data.unlabeled:
-        print(
-            "Only the checked rows are scored, and those may be the harder ones.", file=sys.stderr
-        )
     evaluation = kdgcn.evaluate(model, data)
     kdgcn.write_report(evaluation, options.output, options.saved, [options.file])
     remember_output(options.output, "report")

@@ -18,7 +18,7 @@ from .entries import Asked, Entry, TrainingFile, choose_columns
 from .labels import NO_LABEL, find_combination, label_key, suggest_separator
 from .tables import Table
 
-# %% ../../nbs/tables/179_joining.ipynb #ca625c3a
+# %% ../../nbs/tables/179_joining.ipynb #2896b0dd
 def _like_first(asked: Asked, first: TrainingFile, table: Table) -> Asked:
     """What to ask of a later `table`."""
 
@@ -79,7 +79,8 @@ def join_files(
         else:
             entries += file.entries
     if added:
-        notes.append(f"The corrections add {counted(len(added), 'class', 'classes')}: {added}")
+        how_many = counted(len(added), "class", "classes")
+        notes.append(f"The corrections mark {how_many} as new: {', '.join(map(repr, added))}")
     return entries, notes
 
 # %% ../../nbs/tables/179_joining.ipynb #97de1812
