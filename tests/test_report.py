@@ -133,6 +133,10 @@ def test_blank_rows_are_left_out_and_the_rest_keep_their_numbers(coding):
     assert evaluate(coding.model, texts, labels, [7, 8, 9, 10]).rows == [7, 10]
 
 
+def test_a_blank_label_is_no_label(routing, tickets):
+    assert evaluate(routing.model, tickets[:2], ["", "safety"]).rows == ["T-1002"]
+
+
 def test_labels_of_the_wrong_form_are_refused(routing, coding, tickets):
     with pytest.raises(InputError, match="gives one label"):
         evaluate(routing.model, tickets[:2], [["safety", "returns"], ["billing"]])

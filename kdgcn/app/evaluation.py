@@ -251,7 +251,7 @@ def _targets(model: TextEstimator, labels: list[Any]) -> tuple[list[str], np.nda
         return classes, encode_targets(sets, classes)
     return classes, encode_targets([label for [label] in sets], classes)
 
-# %% ../../nbs/app/740_evaluate.ipynb #5578b1e5
+# %% ../../nbs/app/740_evaluate.ipynb #a8458a69
 def _judge(
     model: TextEstimator, probabilities: np.ndarray, unfamiliar: np.ndarray, **fields: Any
 ) -> Evaluation:
@@ -310,9 +310,14 @@ def evaluate(
     """
     check_is_fitted(model)
     if rows is not None:
-        texts = pd.Series(model.texts_of(texts), index=rows)
+        texts = model.texts_of(texts)
+        if len(rows) != len(texts):
+            raise InputError(f"got {len(texts)} texts but {len(rows)} rows: give one for each")
+        texts = pd.Series(texts, index=rows)
     data = labelled_for(model, texts, labels, text=text, label=label)
     kept = [i for i, of_row in enumerate(data.texts) if of_row.strip()]
+    if "" not in _class_names(model):
+        kept = [i for i in kept if data.labels[i] != ""]
     if not kept:
         raise InputError("no row has both a text and a label: check the columns")
 

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['N_BINS', 'f1_of_sets', 'scores', 'reliability', 'calibration_error', 'coverage_curve']
 
-# %% ../../nbs/core/070_metrics.ipynb #379985d0
+# %% ../../nbs/core/070_metrics.ipynb #56606bc0
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score
 
-# %% ../../nbs/core/070_metrics.ipynb #a3b293ac
+# %% ../../nbs/core/070_metrics.ipynb #f66214aa
 def f1_of_sets(
     truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[float, float]:
@@ -37,6 +36,8 @@ def scores(truth: Any, predicted: Any) -> dict[str, float]:
     truth = np.asarray(truth)
     predicted = np.asarray(predicted)
     if truth.ndim == 1:
+        from sklearn.metrics import f1_score  # slow to import, and predicting does not need it
+
         macro = float(f1_score(truth, predicted, average="macro", zero_division=0))
         return {"accuracy": 100 * float(np.mean(truth == predicted)), "macro_f1": 100 * macro}
     micro, macro = f1_of_sets(truth.astype(bool), predicted.astype(bool))
