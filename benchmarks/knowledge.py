@@ -10,8 +10,10 @@ import numpy as np
 from benchmarks.graph import Rows
 from benchmarks.timing import in_new_process, seconds
 from kdgcn import load_benchmark
+from kdgcn.ecka.sequences import Retrieval
 from kdgcn.embeddings.transe import filtered_ranking, train_transe
 from kdgcn.experiments.benchmarks import BENCHMARKS, extra_file
+from kdgcn.experiments.plan import ECKA_SETS
 from kdgcn.knowledge import BuiltinParser, DBpediaTypes, Gazetteer, WordNet, WordNetLinker
 from kdgcn.knowledge.conllu import read_conllu
 from kdgcn.knowledge.gazetteer import linked_entities
@@ -66,6 +68,18 @@ def coverage() -> Rows:
         yield row
 
 
+def unseen_entities() -> Rows:
+    "How many test mentions ECKA's knowledge level skips, because no training text has the entity."
+    retrieve = Retrieval(["knowledge"])
+    for name in ECKA_SETS:
+        data = load_benchmark(name)
+        training = retrieve(data.train_texts, None, WordNet())["knowledge"]
+        test = retrieve(data.test_texts, None, WordNet())["knowledge"]
+        unseen = test.keep(~np.isin(test.words, training.words))
+        share = len(unseen.ids) / len(test.ids)
+        yield {"dataset": name, "mentions": len(test.ids), "unseen, %": 100 * share}
+
+
 def transe() -> Rows:
     "Filtered ranking by TransE on two standard graphs."
     for name, settings in {"umls": {"epochs": 50, "sharpness": 12}, "wn18rr": {}}.items():
@@ -115,4 +129,4 @@ def concept_dump(lines: int = 30_000_000) -> Rows:
         yield {"lines": lines, **in_new_process(LOOK_UPS.format(path=path))}
 
 
-JOBS = [parser_f1, knowledge_speed, coverage, transe, concept_dump]
+JOBS = [parser_f1, knowledge_speed, coverage, unseen_entities, transe, concept_dump]

@@ -74,9 +74,12 @@ def svm(data: Benchmark, seed: int, characters: bool = False) -> Scorer:
 
     return scores
 
-# %% ../../nbs/experiments/822_linear_models.ipynb #8d29c4b7
+# %% ../../nbs/experiments/822_linear_models.ipynb #56587ab6
 FASTTEXT_LABEL = "__label__"  # marks the label in fastText's files and answers
 FASTTEXT_START = {"epoch": 25, "lr": 0.5, "wordNgrams": 1, "dim": 50, "bucket": 500_000}
+# On one thread the library initialises only the first tenth of its table, which must cover the
+# words. This empty range of character n-grams keeps the buckets in the table, so that it does.
+FASTTEXT_START |= {"minn": 2, "maxn": 1}
 
 
 def spaced_words(text: str) -> str:

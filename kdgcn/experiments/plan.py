@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['PAPER_SETS', 'ECKA_SETS', 'FEW_LABEL_SETS', 'LEVELS', 'PLAN', 'NO_ENCODER', 'NO_UNLABELED', 'FEW', 'OTHER_LANGUAGES',
-           'runs', 'varying']
+           'PROTOCOL', 'runs', 'varying']
 
-# %% ../../nbs/experiments/840_plan.ipynb #7c51bd93
+# %% ../../nbs/experiments/840_plan.ipynb #fd2d7a6d
 from collections.abc import Sequence
 from typing import Any
 
 from .benchmarks import BENCHMARKS
 from .runs import Run, as_settings
+from .short_texts import SHORT_SETS
 
 # %% ../../nbs/experiments/840_plan.ipynb #6a1ac1f8
 PAPER_SETS = ("r8", "r52", "ohsumed", "mr")
@@ -35,7 +36,7 @@ def varying(name: str, *values: Any) -> list[dict[str, Any]]:
     "The variants in which the setting `name` takes each of `values`."
     return [{name: value} for value in values]
 
-# %% ../../nbs/experiments/840_plan.ipynb #d19da817
+# %% ../../nbs/experiments/840_plan.ipynb #13629e90
 PLAN = {
     "table6": runs("kdgcn", PAPER_SETS, 10, {}, *varying("edges", "wc+l", "wc+c", "wc")),
     "unseen": runs("kdgcn", PAPER_SETS, 3, {"unseen": True}),
@@ -47,6 +48,7 @@ PLAN = {
         *varying("layers", 1, 3, 4, 5),
         *varying("window", 5, 10, 15, 25, 30),
     ),
+    "deep": runs("kdgcn", ["r8"], 1, {"layers": 4}, {"layers": 4, "learning_rate": 0.002}),
     "threshold": runs(
         "kdgcn", ["r8", "ohsumed", "mr"], 3, {}, *varying("concept_threshold", 0.1, 0.8)
     ),
@@ -74,7 +76,7 @@ PLAN = {
     ],
 }
 
-# %% ../../nbs/experiments/840_plan.ipynb #0f0618ce
+# %% ../../nbs/experiments/840_plan.ipynb #e28ea754
 NO_ENCODER = {"encoder": None}
 NO_UNLABELED = {"unlabeled": False}
 FEW = {"per_class": 20}
@@ -86,23 +88,25 @@ PLAN |= {
         *runs("default", [*BENCHMARKS, *OTHER_LANGUAGES], 3, NO_ENCODER),
     ],
     "few": [
-        *runs(
-            "default",
-            [*FEW_LABEL_SETS, "mr", "trec"],
-            5,
-            FEW,
-            FEW | NO_UNLABELED,
-            FEW | NO_ENCODER,
-            FEW | NO_ENCODER | NO_UNLABELED,
-        ),
+        *runs("default", [*FEW_LABEL_SETS, "mr", "trec"], 5, FEW, FEW | NO_UNLABELED),
         *runs("default", ["agnews"], 3, *varying("per_class", 5, 100, 400)),
         *runs(
             "default",
             ["agnews"],
             3,
-            *(NO_ENCODER | size for size in varying("per_class", 5, 100, 400)),
+            *(NO_ENCODER | size for size in varying("per_class", 5, 20, 100, 400)),
         ),
         *runs("svm", ["agnews"], 3, *varying("per_class", 5, 20, 100, 400)),
     ],
     "setfit": runs("setfit", FEW_LABEL_SETS, 5, FEW),
 }
+
+# %% ../../nbs/experiments/840_plan.ipynb #b6946e31
+PROTOCOL = {"protocol": True}
+
+PLAN["short"] = [
+    *runs("svm", SHORT_SETS, 10, PROTOCOL),
+    *runs("default", SHORT_SETS, 10, PROTOCOL, PROTOCOL | NO_ENCODER),
+    *runs("kdgcn", SHORT_SETS, 10, PROTOCOL, PROTOCOL | {"views": "separate"}),
+    *runs("ecka", SHORT_SETS, 3, PROTOCOL),
+]

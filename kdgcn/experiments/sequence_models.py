@@ -25,7 +25,7 @@ from ..embeddings.encoder import MINILM
 from .benchmarks import Benchmark, extra_file, paper_preprocessing
 from .runs import Scorer, SharedEncoder, targets_of
 
-# %% ../../nbs/experiments/821_sequence_models.ipynb #4172ddbf
+# %% ../../nbs/experiments/821_sequence_models.ipynb #bacbc350
 class UnmaskedECKA(ECKAClassifier):
     "ECKA as in its paper, which reads addresses and long numbers like any other word."
 
@@ -37,7 +37,9 @@ def ecka(data: Benchmark, seed: int, word2vec: bool = False, **settings: Any) ->
     vectors = extra_file("pruned.word2vec.txt") if word2vec else SharedEncoder(MINILM)
     settings = {"class_weight": None, "language": "en", **settings}
     model = UnmaskedECKA(vectors=vectors, random_state=seed, **settings)
-    model.fit(data.train_texts, data.train_labels)
+    model.fit(
+        data.train_texts, data.train_labels, unlabeled=data.unlabeled, validation=data.validation
+    )
     return lambda: model.predict_proba(data.test_texts)
 
 # %% ../../nbs/experiments/821_sequence_models.ipynb #9cacfdf5
