@@ -23,26 +23,27 @@ from ..experiments.runner import measure, rerun, run_and_store, run_missing
 from ..experiments.runs import Run, finished_runs, runs_of
 from ..experiments.stale_rows import mark_stale
 
-# %% ../../nbs/app/895_reproduce.ipynb #af3a9acb
+# %% ../../nbs/app/895_reproduce.ipynb #58b93d33
 def _show(options: Namespace, values: dict[str, Any], template: str) -> None:
     print(json.dumps(values) if options.json else template.format(**values), flush=True)
 
 
 def _run_benchmark(options: Namespace, name: str) -> None:
     check_number("--seeds", options.seeds, 1)
-    settings = {"edges": options.edges, "unseen": options.unseen}
+    settings = {"edges": options.edges, "unseen": options.unseen, "views": options.views}
     planned = runs("kdgcn", [name], options.seeds, settings)
     accuracies = [measure(run)["accuracy"] for run in progress(planned, "seeds")]
     summary = {
         "dataset": name,
         "edges": options.edges,
+        "views": options.views,
         "transductive": not options.unseen,
         "seeds": options.seeds,
         "accuracy": round(float(np.mean(accuracies)), 3),
         "std": round(float(np.std(accuracies)), 3),
         "runs": accuracies,
     }
-    template = "{dataset}, {edges}: {accuracy:.2f} ± {std:.2f} over {seeds} seeds"
+    template = "{dataset}, {edges}, {views} views: {accuracy:.2f} ± {std:.2f} over {seeds} seeds"
     where = "unseen" if options.unseen else "in the graph"
     _show(options, summary, f"{template}, with the test texts {where}")
 

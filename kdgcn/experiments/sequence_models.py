@@ -7,8 +7,9 @@ __all__ = ['MAX_TOKENS', 'PATIENCE', 'DROPOUT', 'Builder', 'CNN_DIMENSIONS', 'CN
            'LSTM_UNITS', 'LSTM_SPREAD', 'FORGET_BIAS', 'UnmaskedECKA', 'ecka', 'fit_baseline', 'with_padding_row',
            'RandomCNN', 'cnn', 'LastState', 'lstm']
 
-# %% ../../nbs/experiments/821_sequence_models.ipynb #3d5c397b
+# %% ../../nbs/experiments/821_sequence_models.ipynb #d89d3e35
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,14 +23,19 @@ from ..ecka.attention_cnn import Level
 from ..ecka.classifier import ECKAClassifier
 from ..ecka.fast_convolution import FastConvolution
 from ..embeddings.encoder import MINILM
+from ..estimator.training_set import Fit, TrainingSet
 from .benchmarks import Benchmark, extra_file, paper_preprocessing
 from .runs import Scorer, SharedEncoder, targets_of
 
-# %% ../../nbs/experiments/821_sequence_models.ipynb #bacbc350
+# %% ../../nbs/experiments/821_sequence_models.ipynb #0e1a0096
 class UnmaskedECKA(ECKAClassifier):
     "ECKA as in its paper, which reads addresses and long numbers like any other word."
 
     masks_private = False
+
+    def _fit(self, data: TrainingSet) -> Fit:
+        "The validation texts are drawn with no regard to near-duplicates."
+        return super()._fit(replace(data, groups=np.arange(len(data.texts))))
 
 
 def ecka(data: Benchmark, seed: int, word2vec: bool = False, **settings: Any) -> Scorer:
