@@ -1829,6 +1829,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                             'kdgcn/experiments/sequence_models.py'),
                                                    'kdgcn.experiments.sequence_models.UnmaskedECKA': ( 'experiments/sequence_models.html#unmaskedecka',
                                                                                                        'kdgcn/experiments/sequence_models.py'),
+                                                   'kdgcn.experiments.sequence_models.UnmaskedECKA._fit': ( 'experiments/sequence_models.html#unmaskedecka._fit',
+                                                                                                            'kdgcn/experiments/sequence_models.py'),
                                                    'kdgcn.experiments.sequence_models._new_lstm': ( 'experiments/sequence_models.html#_new_lstm',
                                                                                                     'kdgcn/experiments/sequence_models.py'),
                                                    'kdgcn.experiments.sequence_models.cnn': ( 'experiments/sequence_models.html#cnn',

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METRICS', 'LATEX_ESCAPES', 'Split', 'fold_splits', 'score_split', 'Comparison', 'compare']
 
-# %% ../../nbs/experiments/860_comparison.ipynb #af49bace
+# %% ../../nbs/experiments/860_comparison.ipynb #9eac43e3
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -30,8 +30,7 @@ from ..core.metrics import scores
 from ..estimator.base import TextEstimator
 from ..estimator.training_set import with_given_groups
 from .fingerprints import fingerprint, kdgcn_source
-from .runner import run_missing
-from .runs import Run, as_settings, read_results
+from .runs import Run, as_settings, finished_runs, read_results, store_row
 from .summaries import half_interval
 from ..text.near_duplicates import near_duplicates
 from ..text.tokens import tokenize
@@ -183,7 +182,7 @@ class Comparison:
     def __repr__(self) -> str:
         return f"Accuracy in percent. {self.protocol}\n{self.table().round(1).to_string(na_rep='')}"
 
-# %% ../../nbs/experiments/860_comparison.ipynb #aee06956
+# %% ../../nbs/experiments/860_comparison.ipynb #bfaaadaf
 def _check_models(models: Any) -> None:
     if not isinstance(models, Mapping) or not models:
         raise InputError("models must be a dictionary of classifiers, as in {'SVM': LinearSVC()}")
@@ -281,8 +280,13 @@ def compare(
     plan = [Run("runs", dataset, key, run) for run in range(n_runs) for key in model_of]
     with TemporaryDirectory() as scratch:
         store = Path(scratch if folder is None else folder) / dataset
-        new_rows = list(run_missing(progress(plan, "comparing", unit="run"), store, measure))
-        stored = read_results(store).drop_duplicates(["settings", "seed"])
+        finished = finished_runs(store)
+        missing = [run for run in plan if run not in finished]
+        rows = read_results(store).to_dict("records")
+        for run in progress(missing, "comparing", unit="run"):
+            rows.append(measure(run))
+            store_row(store, rows[-1])
+    stored = pd.DataFrame(rows).drop_duplicates(["settings", "seed"])
 
     names = pd.DataFrame({"name": list(keys), "settings": list(keys.values())})
     runs = names.merge(stored[stored["seed"] < n_runs], on="settings")
@@ -291,7 +295,7 @@ def compare(
         runs=runs.rename(columns={"name": "model", "seed": "run"}),
         protocol=_protocol(test is not None, repeats, transductive),
         overlap=1 / (N_FOLDS - 1) if test is None else 0,
-        n_reused=len(plan) - len(new_rows),
+        n_reused=len(plan) - len(missing),
     )
 
 
