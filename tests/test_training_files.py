@@ -289,6 +289,16 @@ def test_options_for_the_first_file_do_not_garble_the_corrections(write):
     assert pairs(data) == {"fee": "billing", "pin": "login", "locked": "login"}
 
 
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8-sig"])
+def test_corrections_keep_their_accents_in_either_encoding(encoding, write):
+    first = write("first.csv", "text,label\nłąka,wieś\n", "cp1250")
+    review = write("r.csv", "text,prediction,correction\nżółć,wieś,ok\n", encoding)
+    assert pairs(read_labelled([first, review], encoding="cp1250")) == {
+        "łąka": "wieś",
+        "żółć": "wieś",
+    }
+
+
 def test_further_files(first, write):
     rows = "".join(f"web,where is my parcel {i}\n" for i in range(9))
     unlabelled = write("new.csv", f"Channel,Message\n{rows}")
