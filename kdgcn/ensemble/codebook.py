@@ -7,7 +7,7 @@ __all__ = ['Entry', 'MAX_NEIGHBOURS', 'MAX_CLASS_SHARE', 'MAX_LANDMARKS', 'CENTR
            'MAX_FALSE_SHARE', 'FALSE_BY_CHANCE', 'LEAST_CLAIM', 'MAX_UNLABELLED', 'wording', 'Smoothing',
            'fit_smoothing', 'Handover', 'fit_handicaps', 'Codebook', 'check_codebook', 'fit_codebook']
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #84805a0d
+# %% ../../nbs/ensemble/659_codebook.ipynb #6a3de67e
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,11 +17,11 @@ from scipy import special
 
 from ..core.errors import InputError
 from ..core.records import record
-from .features import unit_rows
 from .landmarks import Landmarks, draw_landmarks, encoder_centres, encoder_vectors
 from .neighbour_part import neighbour_means
 from .parts import Corpus
 from .prototypes import Prototypes, adapt
+from ..text.features import unit_rows
 
 # %% ../../nbs/ensemble/659_codebook.ipynb #cd403794
 Entry = tuple[str, str | None]  # a class's label, and its description if it has one

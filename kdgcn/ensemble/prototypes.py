@@ -6,14 +6,14 @@
 __all__ = ['COSINE_SCALE', 'ROUNDS', 'SHARPNESS', 'NAME_PULL', 'EXAMPLE_PULL', 'MASS_PRIOR', 'SIZE_PRIOR', 'USUAL_LABEL_RATE',
            'RATE_PRIOR', 'MAX_POSITIVE_SHARE', 'Prototypes', 'adapt', 'with_label_rate']
 
-# %% ../../nbs/ensemble/657_prototypes.ipynb #3a662027
+# %% ../../nbs/ensemble/657_prototypes.ipynb #f801fedc
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from ..core.records import record
-from .features import unit_rows
+from ..text.features import unit_rows
 
 # %% ../../nbs/ensemble/657_prototypes.ipynb #1ed21088
 COSINE_SCALE = 10  # T: on validation data, this makes the confidence about match the accuracy
