@@ -39,11 +39,11 @@ class Prototypes:
         logits = sharpness * self.logits(vectors)
         return special.expit(logits) if self.several_labels else special.softmax(logits, axis=1)
 
-# %% ../../nbs/ensemble/657_prototypes.ipynb #f932f693
+# %% ../../nbs/ensemble/657_prototypes.ipynb #c7009293
 ROUNDS = 4  # with more, the classes begin to drift from their names
 SHARPNESS = 5  # so that a text counts almost wholly for its likeliest class
 NAME_PULL = 0.3  # a
-EXAMPLE_PULL = 0.05  # e: six examples pull as hard as the name
+EXAMPLE_PULL = 0.025  # e: twelve examples pull as hard as the name
 MASS_PRIOR = 10  # u0: a mean of fewer texts than this is mostly noise, and is shrunk
 SIZE_PRIOR = 50  # added to each mass, so that a class that starts badly is not starved
 
