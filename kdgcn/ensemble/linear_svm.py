@@ -160,7 +160,7 @@ def take_rows(factors: Sequence[Any], rows: Any) -> list[Any]:
         taken.append(factor[:, rows])  # its columns are the next factor's rows
     return taken
 
-# %% ../../nbs/ensemble/610_linear_svm.ipynb #922fb3db
+# %% ../../nbs/ensemble/610_linear_svm.ipynb #c67bdc6b
 BLOCK_CLASSES = 5  # fewer make the products with K slow, and more need more negatives
 MAX_BLOCK_CELLS = 48_000_000  # texts × problems solved at once, which bounds the memory
 MIN_HARD_NEGATIVES = 300  # for a block, however small its classes are
@@ -261,7 +261,7 @@ class CrossValidatedSVM:
         "The problems of `classes`, fold by fold, on the texts `rows`, which have these `costs`."
         sizes = np.maximum(self._class_sizes, 1)  # a class with no text has no use for its weight
         class_weights = sizes**-0.5
-        class_weights /= np.average(class_weights, weights=sizes)
+        class_weights /= np.average(class_weights, weights=self._class_sizes + TINY)
         positive = self._members(classes)[rows]  # (rows, classes)
         by_class = np.where(positive, class_weights[classes], 1)
         by_class *= (costs * self.text_weights[rows])[:, None]
