@@ -31,7 +31,7 @@ from ..text.columns import headings_of
 from ..text.near_duplicates import near_duplicates
 from ..text.tokens import factorize, printable, tokenize
 
-# %% ../../nbs/app/740_evaluate.ipynb #a451a2ab
+# %% ../../nbs/app/740_evaluate.ipynb #3ba7e2b4
 @dataclass(kw_only=True, repr=False)
 class Evaluation:
     """What a model made of some labelled texts. Each array has one row for each text."""
@@ -88,7 +88,7 @@ class Evaluation:
     @property
     def untested(self) -> list[str]:
         """The model's classes that none of these texts has."""
-        return self.names(~self.has.any(axis=0))
+        return self.names(self.has.sum(axis=0) == 0)
 
     def names(self, marked: np.ndarray) -> list[str]:
         """The classes that are `marked` in one row of `has` or `given`."""
