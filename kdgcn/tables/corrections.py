@@ -108,7 +108,7 @@ class Corrections:
             f"class: {advice}, or type 'ok' to confirm the prediction, or 'new: NAME' to add a class"
         )
 
-# %% ../../nbs/tables/178_corrections.ipynb #c57c098c
+# %% ../../nbs/tables/178_corrections.ipynb #e0459d64
 def _text_key(text: str) -> str:
     """What is left of a text after a trip through a spreadsheet."""
     return " ".join(ESCAPED.sub("", word) for word in text.split())
@@ -161,11 +161,11 @@ def bring_back(entries: list[Entry], file: TrainingFile, corrections: Correction
         entry.row = new.row
 
     unchecked = len(file.entries) - counts["confirmed"] - counts["corrected"]
-    note = (
-        f"Its 'correction' confirms {counted(counts['confirmed'], 'prediction')} and labels "
-        f"{counted(counts['corrected'], 'other row')}; {counted(unchecked, 'prediction')} that "
-        "nobody checked will be passed over."
-    )
+    confirmed = counted(counts["confirmed"], "prediction")
+    corrected = counted(counts["corrected"], "other row")
+    note = f"Its 'correction' confirms {confirmed} and labels {corrected}."
+    if unchecked:
+        note += f" Passed over {counted(unchecked, 'prediction')} that nobody checked."
     if counts["replaced"]:
         note += f" Replaced {counted(counts['replaced'], 'older label')}."
     if counts["differing"]:

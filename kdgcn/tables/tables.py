@@ -102,7 +102,7 @@ def _is_one_column(opening: list[Row], wanted: Collection[str]) -> bool:
     has_heading = heading_score(map(normalise_name, body[0]), wanted) > 0
     return n_single >= MIN_SINGLE_SHARE * len(body) and not has_heading
 
-# %% ../../nbs/tables/170_tables.ipynb #bc595407
+# %% ../../nbs/tables/170_tables.ipynb #b189c0b8
 MIN_LINES_PER_LABEL = 4  # the first words of ordinary sentences recur less than this
 
 
@@ -124,7 +124,7 @@ def _suggest_delimiter(lines: list[str]) -> str | None:
 
 
 def _no_labels(source: Source, opening: list[Row]) -> InputError:
-    advice = "add a column of labels, name the classes with --codebook"
+    advice = "add a column of labels, or train from a --codebook"
     if source.dialect:
         lines = [row[0] for row in opening if row and row[0].strip()]
         suggested = _suggest_delimiter(lines) or "--delimiter"
