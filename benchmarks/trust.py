@@ -268,26 +268,31 @@ def weekly_corrections() -> Rows:
 
 
 def recall_target() -> Rows:
-    "Ten draws of 1,500 rows, with a recall target for the set's rarest class."
+    "Ten draws of 1,500 rows, with a recall target for the rarest class, or for the weakest."
     runs = [("agnews", "default"), *product(("agnews", "tagmynews", "mr"), ["no encoder"])]
     for (name, kind), seed in product(runs, range(10)):
         data = load_benchmark(name)
-        costly, _ = Counter(sorted(data.train_labels)).most_common()[-1]
         new = draw(data.test_texts, data.test_labels, MAX_NEW_TEXTS, seed=0)
-        is_costly = np.array(new.labels) == costly
-        model = train(MODELS[kind](), draw(data.train_texts, data.train_labels, 1500, seed)).model
+        training = train(MODELS[kind](), draw(data.train_texts, data.train_labels, 1500, seed))
+        model = training.model
         assessment = model.assess(new.texts)
-        given = model.classes_[assessment.probabilities.argmax(1)] == costly
-        for target in (None, 0.9, 0.95):
+        predicted = model.classes_[assessment.probabilities.argmax(1)]
+        classes = {
+            "rarest": Counter(sorted(data.train_labels)).most_common()[-1][0],
+            "weakest": training.recalls[0].label,
+        }
+        for (which, costly), target in product(classes.items(), (None, 0.9, 0.95)):
             set_targets(model, recall={costly: target} if target else {})
             automatic = review_reasons(model, *assessment) == ""
+            caught = (predicted == costly) | ~automatic
             yield {
                 "dataset": name,
                 "model": kind,
-                "class": costly,
+                "class": which,
+                "label": costly,
                 "draw": seed,
                 "target": 100 * target if target else np.nan,
-                "caught": percent((given | ~automatic)[is_costly]),
+                "caught": percent(caught[np.array(new.labels) == costly]),
                 "automatic": percent(automatic),
             }
 
