@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RANK', 'TUNED_LAYERS', 'MAX_KEPT_BYTES', 'READING_BATCH', 'LowRankLinear', 'name_of_layers', 'TunableEncoder']
 
-# %% ../../nbs/embeddings/340_low_rank.ipynb #4b0ecb6e
+# %% ../../nbs/embeddings/340_low_rank.ipynb #152d3fc6
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ..core.batches import length_batches
 from ..core.devices import fast_dtype
-from ..core.errors import InputError
+from ..core.errors import InputError, first_line
 
 # %% ../../nbs/embeddings/340_low_rank.ipynb #fcc87fa3
 RANK = 16
@@ -51,7 +51,7 @@ def name_of_layers(transformer: Any) -> str:
         "choose a model like BERT or RoBERTa"
     )
 
-# %% ../../nbs/embeddings/340_low_rank.ipynb #deeef328
+# %% ../../nbs/embeddings/340_low_rank.ipynb #a23cd5fa
 TUNED_LAYERS = 6
 MAX_KEPT_BYTES = 2**30  # 700,000 of RoBERTa's word pieces; further batches are computed each time
 READING_BATCH = 32
@@ -88,6 +88,21 @@ class TunableEncoder:
 
         self.kept: dict[bytes, Tensor] = {}  # the frozen layers' output, by the batch's rows
         self.room = MAX_KEPT_BYTES if len(self.top) < len(self.layers) else 0
+        if not self._short_cut_is_exact():
+            self.room = 0
+        self.kept.clear()
+
+    @torch.no_grad()
+    def _short_cut_is_exact(self) -> bool:
+        rows = np.array([self.lengths.argmin(), self.lengths.argmax()])
+        try:
+            whole = self.training_vectors(rows)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"a {type(self.transformer).__name__} cannot be fine-tuned ({first_line(error)}): "
+                "choose a model like BERT or RoBERTa"
+            ) from error
+        return torch.allclose(self.training_vectors(rows), whole, atol=1e-4)
 
     def parameters(self) -> list[nn.Parameter]:
         "Every A and B."

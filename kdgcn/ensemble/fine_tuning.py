@@ -33,7 +33,7 @@ from .tuning_budget import Budget
 from ..estimator.training_set import HeldOut
 from ..text.language import Language
 
-# %% ../../nbs/ensemble/688_fine_tuning.ipynb #660213ef
+# %% ../../nbs/ensemble/688_fine_tuning.ipynb #2f5943f6
 MIN_LABELS = 200  # with fewer, the held-out rows cannot tell whether tuning has helped
 MIN_HELD_OUT = 20
 EXPORT_PIECES = 30_000  # converting an encoder takes as long as reading this many word pieces
@@ -75,7 +75,10 @@ class FineTuning:
             self.small = SentenceEncoder(MULTILINGUAL, device)
 
     def check(self, training: Training) -> None:
-        "Refuse, before any long work, too few texts or an encoder that cannot be found."
+        "Refuse, before any long work, too few texts or an encoder that cannot be tuned."
+        from kdgcn.core.devices import seeded  # these two import PyTorch
+        from kdgcn.ensemble.tuning_choice import Candidate
+
         if training.n_labelled < MIN_LABELS:
             raise InputError(
                 f"fine-tuning needs {MIN_LABELS} labelled texts, and there are "
@@ -87,7 +90,8 @@ class FineTuning:
                 "fine-tuning has too few rows to hold out, as most classes have only one text or "
                 "group: label more texts of each class, or train without it"
             )
-        self.small.trainable()
+        with seeded(training.seed):
+            Candidate(self.small, ["A trial"])
 
     def add_to(
         self, cascade: Cascade, held_out: Scores, probabilities: np.ndarray, training: Training
@@ -149,11 +153,12 @@ class FineTuning:
 
             if seconds_left() <= 0:
                 return None, 0
-            planned = self.budget.max_epochs(cost)
+            planned = self.budget.max_epochs(cost, len(texts))
             seconds = min(cost.of_training(planned) / speed, seconds_left()) + afterwards
             name = candidate.base.name
             print(f"Fine-tuning {name} will take {in_words(seconds)}.", file=sys.stderr)
             epochs = tune(candidate.encoder, head, labels, planned, candidate.rate, seconds_left)
 
         encoder = candidate.base.with_updates(candidate.encoder.updates())
+        del candidate  # frees its memory before `record` converts the encoder
         return TunedScorer(encoder.record, columns, *head.as_arrays()), epochs
