@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -13,7 +14,7 @@ import torch
 from huggingface_hub import constants
 from huggingface_hub.utils import enable_progress_bars
 from onnx.numpy_helper import to_array
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, StaticEmbedding, Transformer
 from transformers import BertConfig, BertModel, BertTokenizer
@@ -444,3 +445,17 @@ def test_a_tuned_encoder_is_found_from_its_record(tiny, exports, monkeypatch):
     assert kept.name != "tuned-old.zip"
     with pytest.raises(SourceError, match="does not fit"):
         base.with_updates({"no.such.weight": [b, a]}).embed(TEXTS)
+
+
+def test_only_a_missing_weight_that_matters_is_reported(tiny, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    weights = load_file(tiny / "model.safetensors")
+    weights["lm_head.bias"] = weights.pop("pooler.dense.bias")
+    save_file(weights, tiny / "model.safetensors")
+    torch_encoder.read_model(tiny)
+    assert "LOAD REPORT" not in caplog.text
+
+    del weights["encoder.layer.0.output.dense.bias"]
+    save_file(weights, tiny / "model.safetensors")
+    torch_encoder.read_model(tiny)
+    assert "output.dense.bias" in caplog.text

@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['E5_PREFIX', 'E5_INSTRUCTION', 'E5_SMALL_FINGERPRINT', 'read_model', 'fingerprint_of', 'prefix_of', 'TorchEncoder']
 
-# %% ../../nbs/embeddings/305_torch_encoder.ipynb #a576fd24
+# %% ../../nbs/embeddings/305_torch_encoder.ipynb #c758453a
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
+from logging import LogRecord
 from pathlib import Path
 from threading import Lock
 
@@ -22,10 +24,17 @@ from ..core.devices import check_device, fast_dtype
 from ..core.errors import SourceError, first_line
 from .onnx_encoder import LoadedEncoder
 
-# %% ../../nbs/embeddings/305_torch_encoder.ipynb #c5947aee
+# %% ../../nbs/embeddings/305_torch_encoder.ipynb #f94e021b
+def _is_worth_showing(message: LogRecord) -> bool:
+    text = message.getMessage()
+    faults = re.findall(r".*\|.*(?:MISSING|MISMATCH)", text)  # rows of the report's table
+    return "LOAD REPORT" not in text or any("pooler" not in line for line in faults)
+
+
 def read_model(folder: Path) -> SentenceTransformer:
     "The sentence-transformers model in `folder`, on the CPU."
     logging.disable_progress_bar()
+    logging.get_logger("transformers.modeling_utils").addFilter(_is_worth_showing)
     try:
         with torch.random.fork_rng(devices=[]):  # building a model draws random numbers
             model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
