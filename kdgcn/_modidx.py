@@ -855,6 +855,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                         'kdgcn/embeddings/torch_encoder.py'),
                                                 'kdgcn.embeddings.torch_encoder.TorchEncoder.move_to': ( 'embeddings/torch_encoder.html#torchencoder.move_to',
                                                                                                          'kdgcn/embeddings/torch_encoder.py'),
+                                                'kdgcn.embeddings.torch_encoder._is_worth_showing': ( 'embeddings/torch_encoder.html#_is_worth_showing',
+                                                                                                      'kdgcn/embeddings/torch_encoder.py'),
                                                 'kdgcn.embeddings.torch_encoder.fingerprint_of': ( 'embeddings/torch_encoder.html#fingerprint_of',
                                                                                                    'kdgcn/embeddings/torch_encoder.py'),
                                                 'kdgcn.embeddings.torch_encoder.prefix_of': ( 'embeddings/torch_encoder.html#prefix_of',
