@@ -20,7 +20,7 @@ from kdgcn.experiments.benchmarks import Benchmark
 from kdgcn.experiments.graph_models import kdgcn
 from kdgcn.experiments.plan import PAPER_SETS
 from kdgcn.experiments.runs import LEDGER
-from kdgcn.experiments.short_texts import draw_protocol, load_short
+from kdgcn.experiments.short_texts import SHORT_SETS, draw_protocol, load_short
 from kdgcn.experiments.summaries import half_interval
 from kdgcn.graph.building import GraphRecipe, find_concepts
 from kdgcn.graph.gcn import train_gcn
@@ -112,8 +112,8 @@ def view_sample() -> Rows:
 
 def view_gains() -> Rows:
     "What each kind of knowledge adds to the other views at seed 0, paired by test text."
-    for name in PAPER_SETS:
-        data = load_benchmark(name)
+    for name in [*PAPER_SETS, *SHORT_SETS]:
+        data = load_benchmark(name) if name in PAPER_SETS else draw_protocol(load_short(name), 0)
         classes = np.unique(data.train_labels)
         right = {}
         for edges in ("wc+lc", "wc+l", "wc+c"):

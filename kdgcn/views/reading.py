@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Matrix', 'Reading', 'Features']
 
-# %% ../../nbs/views/461_overview.ipynb #70ca82ad
+# %% ../../nbs/views/461_overview.ipynb #2c606cbf
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from ..knowledge.interfaces import Linker
 from ..text.features import sublinear_tf
 from ..text.tokens import Tokens, tokenize
 
-# %% ../../nbs/views/461_overview.ipynb #a891b114
+# %% ../../nbs/views/461_overview.ipynb #e030a701
 @dataclass(eq=False)
 class Reading:
     "Texts, the knowledge that they are read with, and their tokens."
@@ -41,7 +42,7 @@ class Reading:
         return sublinear_tf(self.tokens.counts())
 
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Features(ABC):
