@@ -4,12 +4,14 @@
 
 # %% auto #0
 __all__ = ['Entry', 'MAX_NEIGHBOURS', 'MAX_CLASS_SHARE', 'MAX_LANDMARKS', 'CENTRE_PRIOR', 'ENOUGH_EXAMPLES', 'MIN_FALSE_SHARE',
-           'MAX_FALSE_SHARE', 'FALSE_BY_CHANCE', 'LEAST_CLAIM', 'MAX_UNLABELLED', 'wording', 'Smoothing',
-           'fit_smoothing', 'Handover', 'fit_handicaps', 'Codebook', 'check_codebook', 'fit_codebook']
+           'MAX_FALSE_SHARE', 'FALSE_BY_CHANCE', 'LEAST_CLAIM', 'MAX_UNLABELLED', 'wording', 'read_names', 'Smoothing',
+           'fit_smoothing', 'Handover', 'fit_handicaps', 'Codebook', 'check_codebook_setting', 'check_codebook',
+           'fit_codebook']
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #6a3de67e
-from collections.abc import Sequence
+# %% ../../nbs/ensemble/659_codebook.ipynb #5d8bf7db
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import regex
@@ -20,10 +22,10 @@ from ..core.records import record
 from .landmarks import Landmarks, draw_landmarks, encoder_centres, encoder_vectors
 from .neighbour_part import neighbour_means
 from .parts import Corpus
-from .prototypes import Prototypes, adapt
+from .prototypes import Names, Prototypes, adapt
 from ..text.features import unit_rows
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #cd403794
+# %% ../../nbs/ensemble/659_codebook.ipynb #5faaa08c
 Entry = tuple[str, str | None]  # a class's label, and its description if it has one
 _WORD_BREAK = regex.compile(r"[_/-]+|(?<=\p{L})\.(?=\p{L}{2})|(?<=\p{L}\p{Ll})(?=\p{Lu}\p{Ll})")
 
@@ -32,6 +34,13 @@ def wording(label: str, description: str | None) -> str:
     "What the encoders read for a class. A label with no letters is only a code, and is left out."
     name = _WORD_BREAK.sub(" ", label).strip() if any(map(str.isalpha, label)) else ""
     return ": ".join(filter(None, [name, (description or "").strip()]))
+
+
+def read_names(worded: Corpus, corpus: Corpus) -> Names:
+    "The vectors of the `worded` classes, and how the texts of `corpus` lean towards each."
+    by_encoder = enumerate(encoder_centres(corpus))
+    leanings = np.sum([worded.vectors(encoder) @ mean for encoder, mean in by_encoder], axis=0)
+    return Names(encoder_vectors(worded, encoder_centres(worded)), leanings)
 
 # %% ../../nbs/ensemble/659_codebook.ipynb #f3578592
 MAX_NEIGHBOURS = 10
@@ -111,7 +120,7 @@ def fit_handicaps(claims: np.ndarray, members: np.ndarray, n_claiming: int) -> n
         handicaps = np.maximum(handicaps, strongest_first[most])
     return handicaps
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #d1553e73
+# %% ../../nbs/ensemble/659_codebook.ipynb #a63046f3
 MAX_UNLABELLED = 20_000  # enough to place the classes, and it bounds the time
 
 
@@ -128,6 +137,18 @@ class Codebook:
         "The probabilities (texts, classes), given those `learned` from the labels, if any."
         claims = self.prototypes.probabilities(self.smoothing.vectors(corpus).astype(np.float64))
         return claims if learned is None else self.handover.probabilities(claims, learned)
+
+
+def check_codebook_setting(setting: Any) -> Mapping[Any, str | None]:
+    "The setting `codebook`, with None as an empty one."
+    if setting is None:
+        return {}
+    if not isinstance(setting, Mapping):
+        raise InputError("codebook must be a dict, such as {'late': 'it came late', 'fees': None}")
+    for label, description in setting.items():
+        if not isinstance(description, str | None):
+            raise InputError(f"codebook: describe {label!r} by a text or None, not {description!r}")
+    return setting
 
 
 def check_codebook(entries: Sequence[Entry], corpus: Corpus, members: np.ndarray) -> None:
@@ -168,9 +189,9 @@ def fit_codebook(
         return None, learned
 
     worded = Corpus([wording(*entry) for entry in entries], encoders=corpus.encoders)
-    names = encoder_vectors(worded, encoder_centres(worded))
     if len(corpus) == 0:
         corpus = worded  # with no texts at all, the names stand in for them
+    names = read_names(worded, corpus)
     smoothing = fit_smoothing(corpus, worded, seed)
     n_labelled = len(members)
     drawn = np.random.default_rng(seed).permutation(len(corpus) - n_labelled)[:MAX_UNLABELLED]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COSINE_SCALE', 'ROUNDS', 'SHARPNESS', 'NAME_PULL', 'EXAMPLE_PULL', 'MASS_PRIOR', 'SIZE_PRIOR', 'USUAL_LABEL_RATE',
-           'RATE_PRIOR', 'MAX_POSITIVE_SHARE', 'Prototypes', 'adapt', 'with_label_rate']
+           'RATE_PRIOR', 'MAX_POSITIVE_SHARE', 'Prototypes', 'Names', 'adapt', 'with_label_rate']
 
 # %% ../../nbs/ensemble/657_prototypes.ipynb #f801fedc
 from dataclasses import dataclass, replace
@@ -39,8 +39,8 @@ class Prototypes:
         logits = sharpness * self.logits(vectors)
         return special.expit(logits) if self.several_labels else special.softmax(logits, axis=1)
 
-# %% ../../nbs/ensemble/657_prototypes.ipynb #c7009293
-ROUNDS = 4  # with more, the classes begin to drift from their names
+# %% ../../nbs/ensemble/657_prototypes.ipynb #ac7609cd
+ROUNDS = 5  # with more, the classes begin to drift from their names
 SHARPNESS = 5  # so that a text counts almost wholly for its likeliest class
 NAME_PULL = 0.3  # a
 EXAMPLE_PULL = 0.025  # e: twelve examples pull as hard as the name
@@ -48,18 +48,26 @@ MASS_PRIOR = 10  # u0: a mean of fewer texts than this is mostly noise, and is s
 SIZE_PRIOR = 50  # added to each mass, so that a class that starts badly is not starved
 
 
+@dataclass(frozen=True)
+class Names:
+    "What the encoders make of the classes' names."
+
+    vectors: np.ndarray  # (classes, dimensions), centred and of length 1
+    leanings: np.ndarray  # (classes,), of the texts towards each name
+
+
 def adapt(
-    names: np.ndarray, vectors: np.ndarray, members: np.ndarray, several_labels: bool = False
+    names: Names, vectors: np.ndarray, members: np.ndarray, several_labels: bool = False
 ) -> Prototypes:
-    """The prototypes of the classes whose `names` are (classes, dimensions).
+    """The prototypes of the classes with these `names`.
 
     `vectors` has the labelled texts and then the unlabelled ones. `members` (labelled, classes)
     has a labelled text's weight under each of its classes, and otherwise 0.
     """
     labelled, unlabelled = np.split(vectors, [len(members)])
-    guesses = np.zeros((len(unlabelled), len(names)), np.float32)  # q
+    guesses = np.zeros((len(unlabelled), len(names.vectors)), np.float32)  # q
 
-    for _ in range(1 + ROUNDS):  # the first has no guesses yet
+    for step in range(1 + ROUNDS):  # the first has no guesses yet
         masses = guesses.sum(axis=0)  # u
         sizes = masses + members.sum(axis=0)
         sums = guesses.T @ unlabelled + members.T @ labelled  # (classes, dimensions)
@@ -67,8 +75,9 @@ def adapt(
 
         of_guesses = guesses.T @ unit_rows(unlabelled - origin) / (masses + MASS_PRIOR)[:, None]
         of_examples = members.T @ unit_rows(labelled - origin)
-        directions = unit_rows(NAME_PULL * names + of_guesses + EXAMPLE_PULL * of_examples)
-        prototypes = Prototypes(directions, origin, np.log(masses + SIZE_PRIOR), several_labels)
+        directions = unit_rows(NAME_PULL * names.vectors + of_guesses + EXAMPLE_PULL * of_examples)
+        bias = COSINE_SCALE * names.leanings if step == 0 else np.log(masses + SIZE_PRIOR)
+        prototypes = Prototypes(directions, origin, bias, several_labels)
         if several_labels:
             prototypes = with_label_rate(prototypes, vectors, members)
         guesses = prototypes.probabilities(unlabelled, SHARPNESS)
