@@ -268,6 +268,12 @@ def test_evaluate_matches_labels_to_the_models_classes(command, write, tmp_path)
     assert json.loads(command("evaluate", saved, test, "--json"))["accuracy"] == 100
 
 
+@pytest.mark.parametrize("typed, setting", [("none", None), ("auto", "auto"), ("a/b", ["a/b"])])
+def test_the_encoder_option(typed, setting):
+    arguments = ["train", "t.csv", "-o", "m", "--encoder", typed]
+    assert new_model(build_parser().parse_args(arguments)).encoder == setting
+
+
 def test_stanza_gets_the_device_and_the_language():
     arguments = "train t.csv -o m --model kdgcn --parser stanza --device cuda:1".split()
     texts = ["Meine Karte ist noch nicht angekommen", "Warum wurde die Zahlung abgelehnt?"]

@@ -101,7 +101,7 @@ def sources(given: Given, language: str) -> dict[str, Any]:
         made["triples"] = _triples(given, language)
     return made
 
-# %% ../../nbs/app/892_settings.ipynb #376eeda2
+# %% ../../nbs/app/892_settings.ipynb #1b90c8bd
 AS_GIVEN = "encoder vectors language device n_jobs views patience fine_tune minutes".split()
 
 
@@ -125,6 +125,8 @@ def configure(model: TextEstimator, options: Namespace, language: str) -> TextEs
     settings = {name: given[name] for name in AS_GIVEN if name in given and name in accepted}
     if settings.get("encoder") == ["none"]:
         settings["encoder"] = None
+    if settings.get("encoder") == ["auto"]:
+        settings["encoder"] = "auto"
     return model.set_params(**settings, **sources(given, language))
 
 # %% ../../nbs/app/892_settings.ipynb #d2e076a7

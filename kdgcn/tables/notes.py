@@ -15,7 +15,7 @@ from .cells import counted
 from .entries import Entry, TrainingFile
 from .labels import NO_LABEL, commonest_spellings
 
-# %% ../../nbs/tables/177_notes.ipynb #c6e9d81e
+# %% ../../nbs/tables/177_notes.ipynb #07743237
 N_EXAMPLES = 3
 N_SINGLES_NAMED = 10
 
@@ -66,7 +66,7 @@ def name_odd_classes(labelled: list[Entry], codebook: Collection[str], n_files: 
 def describe_several(labelled: list[Entry], files: list[TrainingFile]) -> list[str]:
     """Notes on how many labels the texts have, and on what a blank was taken to mean."""
     if not labelled:
-        return []
+        return ["Until some texts are labelled, the model gives each text one label."]
     sizes = Counter(len(entry.labels or ()) for entry in labelled)
     several = counted(len(labelled) - sizes[0] - sizes[1], "text has", "texts have")
     notes = [f"{several} several labels, and {sizes[0]:,} none."]
