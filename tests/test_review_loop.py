@@ -47,7 +47,8 @@ def test_the_loop_with_columns(teams, command, tmp_path):
     correct(review, ["ok", "new: scam", "Scam", "repairs"])
     report = tmp_path / "report.html"
     printed = command("train", ROUTED, review, *COLUMNS, "-o", again, "--report", report)
-    assert "224 labelled texts" in printed and "36 unlabelled" in printed
+    n_labelled, n_unchecked = len(pd.read_csv(ROUTED)) + 4, len(pd.read_csv(THIS_WEEK)) - 4
+    assert f"{n_labelled} labelled texts in 7 classes; {n_unchecked} unlabelled" in printed
     assert set(load(again).classes_) - set(load(teams).classes_) == {"scam"}
     assert "review.xlsx" in report.read_text()
 
