@@ -267,13 +267,19 @@ def weekly_corrections() -> Rows:
             reviewed += (n_seen + np.flatnonzero(review != "")).tolist()
 
 
+MAX_UNDRAWN = 10_000  # training texts that join the new ones, since one class has few of those
+
+
 def recall_target() -> Rows:
     "Ten draws of 1,500 rows, with a recall target for the rarest class, or for the weakest."
     runs = [("agnews", "default"), *product(("agnews", "tagmynews", "mr"), ["no encoder"])]
     for (name, kind), seed in product(runs, range(10)):
         data = load_benchmark(name)
-        new = draw(data.test_texts, data.test_labels, MAX_NEW_TEXTS, seed=0)
-        training = train(MODELS[kind](), draw(data.train_texts, data.train_labels, 1500, seed))
+        rows = draw(data.train_texts, data.train_labels, 1500 + MAX_UNDRAWN, seed)
+        test = draw(data.test_texts, data.test_labels, MAX_NEW_TEXTS, seed=0)
+        new = labelled(test.texts + rows.texts[1500:], test.labels + rows.labels[1500:])
+        is_test = np.arange(len(new.texts)) < len(test.texts)
+        training = train(MODELS[kind](), labelled(rows.texts[:1500], rows.labels[:1500]))
         model = training.model
         assessment = model.assess(new.texts)
         predicted = model.classes_[assessment.probabilities.argmax(1)]
@@ -285,6 +291,7 @@ def recall_target() -> Rows:
             set_targets(model, recall={costly: target} if target else {})
             automatic = review_reasons(model, *assessment) == ""
             caught = (predicted == costly) | ~automatic
+            is_costly = np.array(new.labels) == costly
             yield {
                 "dataset": name,
                 "model": kind,
@@ -292,7 +299,8 @@ def recall_target() -> Rows:
                 "label": costly,
                 "draw": seed,
                 "target": 100 * target if target else np.nan,
-                "caught": percent(caught[np.array(new.labels) == costly]),
+                "caught": percent(caught[is_costly]),
+                "caught, test texts alone": percent(caught[is_costly & is_test]),
                 "automatic": percent(automatic),
             }
 
