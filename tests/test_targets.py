@@ -384,6 +384,14 @@ class HoldsOutOneFold(TextClassifier):
         return replace(fit, held_out=HeldOut(np.where(held, 0, -1), probabilities))
 
 
+def test_fine_tuning_is_suggested_only_where_it_could_help(notes):
+    few = train(quick(), notes)
+    many = replace(few, n_labelled=5000)
+    assert "--fine-tune" not in repr(many)  # the user asked for no encoder
+    few.model.set_params(encoder="auto")
+    assert "--fine-tune" in repr(many) and "--fine-tune" not in repr(few)
+
+
 def test_only_the_held_out_rows_are_scored_and_audited(notes):
     model = HoldsOutOneFold(**quick().get_params())
     assert train(model, notes).held_out == 60

@@ -55,10 +55,10 @@ def class_recalls(model: TextEstimator, scored: HeldOutRows) -> list[Recall]:
         recalls.append(Recall(labels[position], len(found), estimate_share(found, dependence)))
     return sorted(recalls, key=lambda recall: (recall.share.value, -recall.n_texts))
 
-# %% ../../nbs/app/722_training_report.ipynb #c8c04a6f
+# %% ../../nbs/app/722_training_report.ipynb #b6bd688b
 SHOWN_WEAKEST = 3
 FIGURE_WIDTH = 19
-MIN_LABELS_TO_SUGGEST_TUNING = 2000  # with fewer, a frozen encoder does as well
+MIN_LABELS_TO_SUGGEST_TUNING = 2000  # a rule of thumb: tuning has little to learn from fewer
 MAX_ACCURACY_TO_SUGGEST_TUNING = 0.9  # above it there is little to gain
 HOW_TO_GET_A_SCORE = "For a score, label 100 or more rows picked at random, in the original file."
 
