@@ -258,3 +258,10 @@ def test_similar_past_texts_are_named_by_their_rows(routing, tickets):
     assert "Row T-1005" in repr(found) and "\x1f" not in repr(found)
     assert json.loads(json.dumps(found.summary()))["similar"][0]["similarity"] == pytest.approx(1)
     assert "No past text" in repr(explain(routing.model, ["", "", "Xylophone"], past=tickets))
+
+
+def test_separate_views_are_weighed(notes):
+    model = KDGCNClassifier(views="separate", random_state=0).fit(notes.texts, notes.labels)
+    found = explain(model, "Parsnips and leeks")  # words that only their concepts place
+    assert found.label == "cooking" and found.views[0].name == "concepts"
+    assert 'Views of the graph for it: "concepts"' in repr(found)
