@@ -42,7 +42,7 @@ def read_names(worded: Corpus, corpus: Corpus) -> Names:
     leanings = np.sum([worded.vectors(encoder) @ mean for encoder, mean in by_encoder], axis=0)
     return Names(encoder_vectors(worded, encoder_centres(worded)), leanings)
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #f3578592
+# %% ../../nbs/ensemble/659_codebook.ipynb #dc486578
 MAX_NEIGHBOURS = 10
 MAX_CLASS_SHARE = 1 / 3  # of the texts of an average class, that may be one text's neighbours
 MAX_LANDMARKS = 4096  # 6 MB in a model file
@@ -67,14 +67,15 @@ class Smoothing:
         return unit_rows(vectors + means @ self.landmarks.vectors)
 
 
-def fit_smoothing(corpus: Corpus, names: Corpus, seed: int) -> Smoothing:
+def fit_smoothing(corpus: Corpus, names: Corpus, several_labels: bool, seed: int) -> Smoothing:
     "The centres and landmarks of `corpus`, which is not empty, for classes with these `names`."
     name_share = CENTRE_PRIOR / (CENTRE_PRIOR + len(corpus))
     pairs = zip(encoder_centres(corpus), encoder_centres(names))
     centres = [(1 - name_share) * of_texts + name_share * of_names for of_texts, of_names in pairs]
     vectors = encoder_vectors(corpus, centres)
-    rows = draw_landmarks(vectors, MAX_LANDMARKS, seed)
-    n_neighbours = min(MAX_NEIGHBOURS, int(MAX_CLASS_SHARE * len(rows) / len(names)))
+    class_size = min(len(corpus), MAX_LANDMARKS) / len(names)
+    n_neighbours = 0 if several_labels else min(MAX_NEIGHBOURS, int(MAX_CLASS_SHARE * class_size))
+    rows = draw_landmarks(vectors, MAX_LANDMARKS if n_neighbours else 0, seed)
     return Smoothing(centres, Landmarks(vectors[rows].astype(np.float16)), n_neighbours)
 
 # %% ../../nbs/ensemble/659_codebook.ipynb #0a9010d9
@@ -120,7 +121,7 @@ def fit_handicaps(claims: np.ndarray, members: np.ndarray, n_claiming: int) -> n
         handicaps = np.maximum(handicaps, strongest_first[most])
     return handicaps
 
-# %% ../../nbs/ensemble/659_codebook.ipynb #a63046f3
+# %% ../../nbs/ensemble/659_codebook.ipynb #86a3fa61
 MAX_UNLABELLED = 20_000  # enough to place the classes, and it bounds the time
 
 
@@ -158,8 +159,8 @@ def check_codebook(entries: Sequence[Entry], corpus: Corpus, members: np.ndarray
             "a codebook is read by a sentence encoder, and this model has none: "
             "allow one (--encoder auto), or label examples of each class and drop the codebook"
         )
-    for (label, description), has_example in zip(entries, members.any(axis=0), strict=True):
-        if not has_example and not wording(label, description):
+    for position, (label, description) in enumerate(entries):
+        if not wording(label, description) and not members[:, position].any():
             raise InputError(
                 f"the codebook's class {label!r} has no name in words, description or example: "
                 "give it one of them"
@@ -192,7 +193,7 @@ def fit_codebook(
     if len(corpus) == 0:
         corpus = worded  # with no texts at all, the names stand in for them
     names = read_names(worded, corpus)
-    smoothing = fit_smoothing(corpus, worded, seed)
+    smoothing = fit_smoothing(corpus, worded, several_labels, seed)
     n_labelled = len(members)
     drawn = np.random.default_rng(seed).permutation(len(corpus) - n_labelled)[:MAX_UNLABELLED]
     vectors = smoothing.vectors(corpus.take(np.append(np.arange(n_labelled), n_labelled + drawn)))
