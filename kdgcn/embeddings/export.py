@@ -70,7 +70,7 @@ def tokenizer_of(model: SentenceTransformer) -> str:
     tokenizer.enable_truncation(model.max_seq_length, direction=model.tokenizer.truncation_side)
     return tokenizer.to_str()
 
-# %% ../../nbs/embeddings/306_export.ipynb #67fd757a
+# %% ../../nbs/embeddings/306_export.ipynb #44372b32
 CHECK_TEXTS = [
     "Why was my card declined?",
     " schön, 很好\t🙂\n",
@@ -86,7 +86,7 @@ class WillNotExport(Exception):
 
 def is_faithful(export: Export, original: TorchEncoder) -> bool:
     "Whether `export` reads the `CHECK_TEXTS` as `original` does."
-    exported = OnnxEncoder(export)
+    exported = OnnxEncoder(export.zipped())
     for text, pieces in zip(CHECK_TEXTS, exported.pieces(CHECK_TEXTS, original.prefix)):
         expected = original.model.preprocess([text], prompt=original.prefix)["input_ids"]
         if [pieces] != expected.tolist():

@@ -6,7 +6,7 @@
 __all__ = ['EXPORT_VERSION', 'ENCODER_SUFFIXES', 'MAX_TUNED_EXPORTS', 'MAX_KEPT', 'TunedWeights', 'folder_digest',
            'EncoderRecipe', 'load_encoder']
 
-# %% ../../nbs/embeddings/307_loaded_encoder.ipynb #69def3f0
+# %% ../../nbs/embeddings/307_loaded_encoder.ipynb #a1a82efc
 import hashlib
 import warnings
 from contextlib import ExitStack, suppress
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.errors import SourceError
-from ..core.files import cache_folder
+from ..core.files import atomic, cache_folder
 from ..core.records import record
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class EncoderRecipe:
             encoder.add_updates(self.tuned_weights.factors)
         return encoder
 
-# %% ../../nbs/embeddings/307_loaded_encoder.ipynb #673dfa6a
+# %% ../../nbs/embeddings/307_loaded_encoder.ipynb #60f65e03
 MAX_TUNED_EXPORTS = 8  # about 1 GB, if they are of RoBERTa
 
 
@@ -109,10 +109,10 @@ def _drop_old_tuned_exports(folder: Path) -> None:
 
 
 def _read_export(path: Path) -> "LoadedEncoder | None":
-    from kdgcn.embeddings.onnx_encoder import Export, OnnxEncoder
+    from kdgcn.embeddings.onnx_encoder import OnnxEncoder
 
     try:
-        return OnnxEncoder(Export.read(path))
+        return OnnxEncoder(path)
     except MemoryError:
         raise
     except Exception:  # missing or damaged; a damaged ZIP file raises errors of many kinds
@@ -126,13 +126,14 @@ def _make_export(recipe: EncoderRecipe, path: Path | None) -> "LoadedEncoder":
     from kdgcn.embeddings.onnx_encoder import OnnxEncoder
 
     try:
-        export = export_encoder(original, recipe.precision)
+        export = export_encoder(original, recipe.precision).zipped()
     except WillNotExport as reason:
         warnings.warn(f"this encoder will not export ({reason}), so PyTorch runs it", stacklevel=2)
         return original
     if path is not None:
         with suppress(OSError):
-            export.write(path)
+            with atomic(path) as draft:
+                draft.write_bytes(export.getbuffer())
             _drop_old_tuned_exports(path.parent)
     return OnnxEncoder(export)
 

@@ -6,13 +6,14 @@
 __all__ = ['BATCH_PIECES', 'SLOW_FUSIONS', 'LoadedEncoder', 'Export', 'batches_of_one_length', 'n_threads', 'open_session',
            'OnnxEncoder']
 
-# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #37a722a4
+# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #31a5b83a
 import json
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
@@ -22,7 +23,6 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
-from ..core.files import atomic
 from ..core.parallel import chunks_of
 
 # %% ../../nbs/embeddings/303_onnx_encoder.ipynb #247201e6
@@ -38,7 +38,7 @@ class LoadedEncoder(ABC):
     def encode(self, texts: list[str], prefix: str) -> np.ndarray:
         "Vectors of length 1, with the shape (texts, dimensions). Several threads may call it."
 
-# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #aa553cc9
+# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #61122638
 @dataclass(frozen=True, repr=False)
 class Export:
     "All that it takes to run an encoder."
@@ -50,21 +50,15 @@ class Export:
     prefix: str
     precision: str
 
-    def write(self, path: Path) -> None:
-        "Save this export. No reader ever sees a part of the file."
+    def zipped(self) -> BytesIO:
+        "The contents of this export's file."
         facts = asdict(self)
-        with atomic(path) as draft, ZipFile(draft, "w") as archive:
+        contents = BytesIO()
+        with ZipFile(contents, "w") as archive:
             archive.writestr("model.onnx", facts.pop("graph"))
             archive.writestr("tokenizer.json", facts.pop("tokenizer"))
             archive.writestr("facts.json", json.dumps(facts))
-
-    @classmethod
-    def read(cls, path: Path) -> "Export":
-        "The export that was saved at `path`."
-        with ZipFile(path) as archive:
-            graph = archive.read("model.onnx")
-            tokenizer = archive.read("tokenizer.json").decode()
-            return cls(graph, tokenizer, **json.loads(archive.read("facts.json")))
+        return contents
 
 # %% ../../nbs/embeddings/303_onnx_encoder.ipynb #1bee6075
 BATCH_PIECES = 512  # enough to use each weight many times, and few enough to stay in the cache
@@ -82,7 +76,7 @@ def batches_of_one_length(pieces: list[list[int]]) -> list[list[int]]:
         batches += chunks_of(positions, max(1, BATCH_PIECES // length))
     return batches
 
-# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #96669cb7
+# %% ../../nbs/embeddings/303_onnx_encoder.ipynb #1c0e5270
 def n_threads() -> int:
     "One for each core, or `OMP_NUM_THREADS`, which PyTorch obeys and joblib sets in its workers."
     limit = os.environ.get("OMP_NUM_THREADS", "")
@@ -95,33 +89,32 @@ def n_threads() -> int:
 SLOW_FUSIONS = ["SkipLayerNormFusion", "BiasGeluFusion"]
 
 
-def open_session(graph: bytes) -> onnxruntime.InferenceSession:
-    "ONNX Runtime's session for `graph`, on one thread of the processor."
+def open_session(graph: bytes | str) -> onnxruntime.InferenceSession:
+    "ONNX Runtime's session for `graph` or its path, on one thread of the processor."
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it plans for one shape, and the shapes keep changing
     options.log_severity_level = 4  # errors are raised, so they need not be printed too
-    # A session keeps any bytes that it is given, beside its own copy of the weights.
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.onnx"
-        path.write_bytes(graph)
-        return onnxruntime.InferenceSession(
-            path, options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
-        )
+    return onnxruntime.InferenceSession(
+        graph, options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
+    )
 
 
 class OnnxEncoder(LoadedEncoder):
-    "An `export`, run by ONNX Runtime."
+    "The `Export` in the ZIP `file`, run by ONNX Runtime."
 
-    def __init__(self, export: Export) -> None:
-        self.fingerprint = export.fingerprint
-        self.prefix = export.prefix
-        self.precision = export.precision
-        self.runtime = f"ONNX Runtime in {export.precision}"
-        self.dimensions = export.dimensions
-        self.tokenizer = Tokenizer.from_str(export.tokenizer)
-        self.session = open_session(export.graph)
+    def __init__(self, file: Path | BytesIO) -> None:
+        with ZipFile(file) as archive, TemporaryDirectory() as folder:
+            facts = json.loads(archive.read("facts.json"))
+            self.tokenizer = Tokenizer.from_buffer(archive.read("tokenizer.json"))
+            # Given the graph's bytes, a session would keep them beside its own copy of the weights.
+            self.session = open_session(archive.extract("model.onnx", folder))
+        self.fingerprint = facts["fingerprint"]
+        self.prefix = facts["prefix"]
+        self.precision = facts["precision"]
+        self.dimensions = facts["dimensions"]
+        self.runtime = f"ONNX Runtime in {self.precision}"
 
     def pieces(self, texts: list[str], prefix: str) -> list[list[int]]:
         "The numbers of each text's word pieces."
