@@ -32,7 +32,7 @@ from kdgcn.experiments.runs import LEDGER, SharedEncoder
 SETS = ["mr", "ohsumed", "trec", "banking77", "r8", "r52", "goemotions"]
 WITH_THREE_SEEDS = ["mr", "ohsumed"]
 CURVE_TEXTS = 2000  # of MR's training set: few enough for SetFit and plain fine-tuning on a CPU
-CURVE_MINUTES = [1, 2, 3]
+CURVE_MINUTES = [0.5, 1, 2]
 
 
 def processor_seconds(*_: Any) -> float:
@@ -133,13 +133,27 @@ def part_of_mr() -> Benchmark:
     return replace(data, train_texts=texts, train_labels=[data.train_labels[row] for row in rows])
 
 
+def in_float32(model: TextClassifier) -> TextClassifier:
+    """The same model, but its tuned encoder predicts without rounding to int8."""
+    cascade = model.learned_.cascade
+    scorer = cascade.scorers[TUNED]
+    exact = replace(scorer, encoder=replace(scorer.encoder, precision="float32"))
+    cascade = replace(cascade, scorers=cascade.scorers | {TUNED: exact})
+    changed = copy(model)
+    changed.learned_ = replace(model.learned_, cascade=cascade)
+    return changed
+
+
 def our_point(name: str, data: Benchmark, **settings: Any) -> dict[str, Any]:
     """The classifier with `settings`. A budget of minutes counts processor time here."""
     start = processor_seconds()
     with patch.object(Budget, "clock", processor_seconds):
         model = new_model(seed=0, **settings).fit(data.train_texts, data.train_labels)
     costs = {"seconds": processor_seconds() - start, "minutes allowed": settings.get("minutes")}
-    return {"model": name, **tested(model, data), **costs, **choices_of(model)}
+    point = {"model": name, **tested(model, data), **costs, **choices_of(model)}
+    if point["kept"] and settings["minutes"] == CURVE_MINUTES[-1]:
+        point["accuracy in float32"] = tested(in_float32(model), data)["accuracy"]
+    return point
 
 
 def baseline_point(name: str, data: Benchmark, train: Any, **settings: Any) -> dict[str, Any]:

@@ -105,6 +105,14 @@ def test_a_prediction_does_not_depend_on_its_batch(tuned):
 def test_explain_follows_the_tuned_part(tuned):
     text = "bap dor kit NOW"
     assert TUNED in tuned.answering(text)[1]
+    assert 'Without "now"' in str(kdgcn.explain(tuned, text))
+
+
+def test_train_scores_only_the_held_out_rows_and_says_so(tiny):
+    texts, labels = made_up(300)
+    report = kdgcn.train(classifier(tiny), texts, labels, target_accuracy=0.9)
+    assert len(report.held_out_rows.texts) == 60
+    assert "only the 60 rows that were kept from it" in " ".join(str(report).split())
 
 
 def test_the_file_has_no_path_and_predicts_without_pytorch(tuned, tiny, tmp_path):
