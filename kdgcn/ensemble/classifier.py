@@ -6,8 +6,8 @@
 __all__ = ['PARTS', 'MAX_CHARACTERS', 'parts_without', 'fit_parts', 'listed_encoders', 'Ensemble', 'for_all_classes', 'shortened',
            'TextClassifier']
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #014baea5
-from collections.abc import Sequence
+# %% ../../nbs/ensemble/690_classifier.ipynb #21968ef1
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -22,6 +22,7 @@ from .bayes_part import Bayes
 from .cascade import MIN_LABELS_FOR_CASCADE, Cascade, fit_cascade
 from .categories import find_text_columns
 from .character_part import Characters
+from .codebook import Codebook, check_codebook_setting, fit_codebook
 from .columns import ColumnScorer, part_name, parts_for_columns
 from .concept_part import Concepts, ConceptScorer
 from .encoder_part import Encoder, FirstEncoder
@@ -36,7 +37,7 @@ from .word_part import Words
 from ..estimator.base import ConceptShare, TextEstimator
 from ..estimator.familiarity import WordFamiliarity
 from ..estimator.saved_model import Absent
-from ..estimator.targets import strata
+from ..estimator.targets import indicator, strata
 from ..estimator.training_set import Fit, HeldOut, TrainingSet
 from ..knowledge.concepts import ConceptSource
 from ..knowledge.interfaces import Linker
@@ -93,7 +94,7 @@ def listed_encoders(setting: Any, language: Language) -> list[Any]:
         return [encoding.MINILM, encoding.E5]
     return [encoding.MULTILINGUAL]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #ecab724f
+# %% ../../nbs/ensemble/690_classifier.ipynb #26617253
 MAX_CHARACTERS = 20_000  # read from each cell, so that one huge cell cannot take all the time
 
 
@@ -102,7 +103,8 @@ MAX_CHARACTERS = 20_000  # read from each cell, so that one huge cell cannot tak
 class Ensemble:
     "All that the default classifier has learned."
 
-    cascade: Cascade
+    cascade: Cascade | None  # None if the labels are too few, and the codebook answers alone
+    codebook: Codebook | None  # None if there was none, or every class has enough examples
     has_examples: np.ndarray  # (classes,) bools; the cascade knows only these classes
     encoders: list[encoding.EncoderRecord]  # cheapest first
     text_columns: list[int]  # of rows with several columns, those that are no category
@@ -111,7 +113,16 @@ class Ensemble:
 
     def probabilities(self, corpus: Corpus) -> np.ndarray:
         "The probabilities (texts, classes)."
-        return for_all_classes(self.cascade.answer(corpus).probabilities, self.has_examples)
+        if self.cascade is None:
+            assert self.codebook is not None
+            return self.codebook.probabilities(corpus, None)
+        learned = for_all_classes(self.cascade.answer(corpus).probabilities, self.has_examples)
+        return self.codebook.probabilities(corpus, learned) if self.codebook else learned
+
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        "The trained parts, by name."
+        return self.cascade.scorers if self.cascade else {}
 
 
 def for_all_classes(values: np.ndarray, has_examples: np.ndarray) -> np.ndarray:
@@ -129,7 +140,7 @@ def shortened(texts: list[str], n_columns: int, max_characters: int) -> list[str
         return [text[:max_characters] for text in texts]
     return [join_columns(cell[:max_characters] for cell in split_columns(text)) for text in texts]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #e2c09737
+# %% ../../nbs/ensemble/690_classifier.ipynb #99aaed76
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(TextEstimator):
     """kdgcn's default model: a weighted sum of parts, as a scikit-learn classifier.
@@ -141,6 +152,9 @@ class TextClassifier(TextEstimator):
         and paraphrase-multilingual-MiniLM-L12-v2 for any others. A name is one on the Hugging Face
         hub, and an object needs `encode` or `embed`. List the cheapest first. None needs no
         download, and trains and predicts much faster, but is less accurate.
+    codebook : dict or None, default None
+        Every class, with its description or None. These classes need no example, and with no
+        labels at all the call is `fit([], [], unlabeled=texts)`. It needs an encoder.
     language : str or None, default None
         The code of the texts' language, such as "de". None detects it. It decides what "auto"
         means, and whether WordNet is used.
@@ -180,6 +194,7 @@ class TextClassifier(TextEstimator):
     """
 
     encoder: Any = "auto"
+    codebook: Mapping[Any, str | None] | None = None
     language: str | None = None
     concepts: ConceptSource | None = None
     linker: Linker | None = None
@@ -197,6 +212,10 @@ class TextClassifier(TextEstimator):
 
     # Training
 
+    def listed_classes(self) -> list[Any]:
+        "The classes of the codebook."
+        return list(check_codebook_setting(self.codebook))
+
     def _fit(self, data: TrainingSet) -> Fit:
         if data.validation is not None:
             raise InputError(
@@ -206,26 +225,48 @@ class TextClassifier(TextEstimator):
         training = self._training(data)
         corpus = training.corpus
         records = [encoder.record for encoder in corpus.encoders]  # fails early if one won't load
+        n_labelled = len(data.texts)
 
-        trained = self._fit_cascade(training, data.n_columns, tuning)
+        cascade = None
+        summary = ""
+        folds = np.full(n_labelled, -1)
+        probabilities = None
+        if not self.codebook or min(n_labelled, data.has_examples.sum()) >= 2:
+            trained = self._fit_cascade(training, data.n_columns, tuning)
+            cascade = trained.cascade
+            summary = trained.summary
+            folds, of_examples = trained.held_out
+            probabilities = for_all_classes(of_examples, data.has_examples)
+        elif tuning:
+            raise InputError("fine-tuning needs labelled texts: leave it out until there are some")
+
+        codebook = None
+        if self.codebook:
+            entries = [(str(label), self.codebook.get(label)) for label in self.classes_.tolist()]
+            members = indicator(data.targets, data.n_classes)
+            several = data.targets.ndim == 2
+            codebook, probabilities = fit_codebook(
+                entries, corpus, members, data.weights, folds, probabilities, several, data.seed
+            )
+        assert probabilities is not None
         learned = Ensemble(
-            cascade=trained.cascade,
+            cascade=cascade,
+            codebook=codebook,
             has_examples=data.has_examples,
             encoders=records,
             text_columns=list(corpus.text_columns),
             max_characters=MAX_CHARACTERS,
-            tuning_summary=trained.summary,
+            tuning_summary=summary,
         )
-        folds, probabilities = trained.held_out
-        fit = Fit(
-            learned, held_out=HeldOut(folds, for_all_classes(probabilities, data.has_examples))
-        )
+        fit = Fit(learned, held_out=HeldOut(folds, probabilities))
 
         # The texts are encoded already, so what else needs their vectors is done here.
-        if corpus.encoders:
-            fit = replace(fit, vectors=corpus.vectors(0)[: training.n_labelled])
+        if corpus.encoders and len(corpus):
+            # While a codebook answers, the unlabelled texts show what is familiar too.
+            n_familiar = len(corpus) if codebook else n_labelled
+            fit = replace(fit, vectors=corpus.vectors(0)[:n_familiar])
         if corpus.encoders and data.unlabeled:
-            unlabelled = corpus.take(np.arange(training.n_labelled, len(corpus)))
+            unlabelled = corpus.take(np.arange(n_labelled, len(corpus)))
             fit = replace(fit, unlabeled_probabilities=learned.probabilities(unlabelled))
         return fit
 
@@ -275,13 +316,16 @@ class TextClassifier(TextEstimator):
         labelled = corpus.first(len(data.texts))
         targets = data.targets_among_examples
         can_be_staged = len(data.texts) >= MIN_LABELS_FOR_CASCADE and targets.ndim == 1
+        splits = np.zeros((1, 0), int)
+        if targets.size:
+            splits = held_out_splits(labelled.tokens, strata(targets), data.groups, data.seed)
         return Training(
             corpus=corpus,
             labelled=labelled,
             targets=targets,
             weights=data.weights,
             groups=data.groups,
-            splits=held_out_splits(labelled.tokens, strata(targets), data.groups, data.seed),
+            splits=splits,
             seed=data.seed,
             device=check_device(self.device),
             staged=self.cascade and can_be_staged,
@@ -296,6 +340,8 @@ class TextClassifier(TextEstimator):
     @property
     def weights_(self) -> dict[str, float]:
         "The weight of each part in the last stage, and of the classes' `shares`."
+        if self.learned_.cascade is None:
+            return {}
         last = self.learned_.cascade.stages[-1]
         return {**last.weights, "shares": last.shares_weight}
 
@@ -310,7 +356,7 @@ class TextClassifier(TextEstimator):
         learned = self.learned_
         names = [f"{encoder.name} (run by {encoder.runtime})" for encoder in learned.encoders]
         concepts = "no"
-        if "concepts" in map(part_name, learned.cascade.scorers):
+        if "concepts" in map(part_name, learned.scorers):
             concepts = "WordNet's" if self.concepts is None else "your"
         reading = (
             f"It reads with {' and '.join(names) or 'no encoder'}, and uses {concepts} concepts."
@@ -333,7 +379,7 @@ class TextClassifier(TextEstimator):
 
     def encoders(self) -> list[encoding.Encoder]:
         "Every encoder that the fitted model may run, a fine-tuned one included."
-        scorers = self.learned_.cascade.scorers.values()
+        scorers = self.learned_.scorers.values()
         tuned = [scorer.encoder for scorer in scorers if isinstance(scorer, TunedScorer)]
         restored = [encoder.restore(self.fine_tune, self.device) for encoder in tuned]
         return [*self._trained_encoders(), *restored]
@@ -374,15 +420,20 @@ class TextClassifier(TextEstimator):
     def answering(self, text: str) -> tuple[Self, list[str]]:
         "The model with only the stage that labels `text`, and the names of that stage's parts."
         cascade = self.learned_.cascade
+        if cascade is None:
+            return self, ["codebook"]
         if len(cascade.stages) > 1:
             [position] = cascade.answer(self._corpus([text])).stages
             cascade = cascade.only(position)
         model = copy(self)
         model.learned_ = replace(self.learned_, cascade=cascade)
-        return model, list(dict.fromkeys(map(part_name, cascade.stages[0].weights)))
+        names = list(dict.fromkeys(map(part_name, cascade.stages[0].weights)))
+        return model, [*names, "codebook"] if self.learned_.codebook else names
 
     def concept_shares(self, text: str) -> list[ConceptShare]:
         "What each concept adds to the scores of `text`, in the stage that labels it."
+        if self.learned_.cascade is None:
+            return []
         model, _ = self.answering(text)
         scorers = model.learned_.cascade.scorers
         [stage] = model.learned_.cascade.stages

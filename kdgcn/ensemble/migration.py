@@ -131,7 +131,7 @@ def _encoder_scorer(name: str, part: Plain, centres: list[np.ndarray]) -> Plain:
         return plain_record("kernel scorer", centres=centres[:1], **linear)
     return plain_record("kernel scorer", centres=centres, **linear)
 
-# %% ../../nbs/ensemble/695_migration.ipynb #1fc1b33f
+# %% ../../nbs/ensemble/695_migration.ipynb #6ccda2ba
 def _scorer(name: str, parts: dict[str, Plain], centres: list[np.ndarray]) -> Plain:
     part = parts[name]
     match name:
@@ -187,6 +187,7 @@ def from_version_2(learned: Plain, settings: Plain) -> Plain:
     return plain_record(
         "ensemble",
         cascade=cascade,
+        codebook=None,
         has_examples=np.ones(len(learned["class_shares_"]), bool),
         encoders=encoders,
         text_columns=[],

@@ -73,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #9183d3b6
+# %% ../../nbs/estimator/380_base.ipynb #a2da2cc5
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -512,7 +512,10 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         def restored(value: Any) -> Any:  # JSON has no tuples
             return tuple(map(restored, value)) if isinstance(value, list) else value
 
-        model = cls(**{name: restored(value) for name, value in saved.settings.items()})
+        settings = {name: restored(value) for name, value in saved.settings.items()}
+        if settings.get("codebook") is not None:
+            settings["codebook"] = dict(settings["codebook"])
+        model = cls(**settings)
         model.classes_ = class_array([restored(label) for label in saved.classes])
         model.class_sizes_ = saved.class_sizes
         model.class_shares_ = saved.class_shares

@@ -45,7 +45,7 @@ class SavedModel:
     label_separator: str
     unlabeled_probabilities: np.ndarray  # (unlabelled texts, classes)
 
-# %% ../../nbs/estimator/370_saved_model.ipynb #6bad495a
+# %% ../../nbs/estimator/370_saved_model.ipynb #26df3b55
 @record("absent")
 @dataclass(frozen=True, repr=False)
 class Absent:
@@ -77,6 +77,8 @@ def storable_setting(name: str, value: Any) -> Any:
         return value
     if name == "edge_weights" and isinstance(value, Mapping):  # a number for each kind of edge
         return dict(value)
+    if name == "codebook":  # as pairs, since JSON would turn labels that are numbers into strings
+        return [list(entry) for entry in value.items()]
     if name == "random_state":  # a generator, whose state says nothing once it has been used
         return None
     if name == "encoder" and isinstance(value, SentenceEncoder):

@@ -108,7 +108,7 @@ def label_sets(labels: Any) -> tuple[list[Any], list[list[Any]] | None]:
         return [], _checked_sets(column)
     return [], None
 
-# %% ../../nbs/estimator/351_targets.ipynb #bede336b
+# %% ../../nbs/estimator/351_targets.ipynb #c29f16b0
 def encode_targets(labels: Any, classes: Sequence[Any]) -> np.ndarray:
     "The targets of `labels`, in the order of `classes`, which must include them all."
     position = positions_of(classes)
@@ -144,4 +144,5 @@ def learn_classes(
             f"the texts have {len(used):,} different labels: "
             f"training needs from 2 to {MAX_CLASSES:,} classes"
         )
-    return class_array(classes), encode_targets(sets, classes)
+    # With no rows, only `indicator` keeps the targets in the form of several labels.
+    return class_array(classes), indicator(encode_targets(sets, classes), len(classes))
