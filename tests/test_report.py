@@ -265,3 +265,18 @@ def test_separate_views_are_weighed(notes):
     found = explain(model, "Parsnips and leeks")  # words that only their concepts place
     assert found.label == "cooking" and found.views[0].name == "concepts"
     assert 'Views of the graph for it: "concepts"' in repr(found)
+
+
+def test_a_codebook_with_no_labels_is_explained_and_evaluated(survey, tmp_path):
+    codebook = {"fares": "The price of tickets", "cleanliness": None}
+    model = TextClassifier(codebook=codebook, random_state=0)
+    training = train(model, survey[:40], text="Answer")
+    with pytest.raises(InputError, match="nothing to report"):
+        write_report(training, tmp_path / "report.html")
+
+    found = explain(model, "It is too expensive")
+    assert found.words[0].name == "expensive" and "says: The price of tickets" in repr(found)
+    evaluation = evaluate(model, ["Too expensive", "Dirty seats"], list(codebook))
+    assert evaluation.right.all() and not evaluation.automatic.any()
+    words = Page(evaluation, tmp_path).words
+    assert "Have a person check every text" in words and "no labelled example" in words
