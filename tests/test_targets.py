@@ -398,3 +398,32 @@ def test_only_the_held_out_rows_are_scored_and_audited(notes):
     found = audit(model, notes)
     assert "Only 60 of the 300 rows" in repr(found) and len(found.suspects)
     assert (model.held_out_.folds[found.suspects.index] == 0).all()
+
+
+CODEBOOK = {"cooking": "recipes and food", "money": None, "sport": "matches and athletes"}
+
+
+def test_a_codebook_alone_has_no_score_and_no_row_skips_review(notes, tmp_path):
+    texts = [text for text, label in zip(notes.texts, notes.labels) if label in CODEBOOK][::3]
+    training = train(MAKERS["default"](codebook=CODEBOOK), texts, [None] * len(texts))
+    assert training.scores is None and "promises no accuracy" in " ".join(training.caveats())
+    training.model.save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    review = decide(model, texts)["review"]
+    assert "unchecked" in review and "" not in review
+    assert len(worth_labelling(model, texts, 5)) == 5
+    assert "cannot be promised" in repr(set_targets(model, 0.8))
+    with pytest.raises(InputError, match="nothing to audit"):
+        audit(model, texts, [None] * len(texts))
+
+
+def test_a_class_with_no_example_is_unchecked_and_the_others_are_not(notes):
+    frame = pd.DataFrame({"text": notes.texts, "label": notes.labels})
+    frame = frame[frame.label.isin(CODEBOOK)][::2]
+    training = train(
+        MAKERS["default"](codebook=CODEBOOK), frame.text, frame.label.where(frame.label != "sport")
+    )
+    assert "if predicted: sport" in repr(training) and "Not scored" not in repr(training)
+    decided = decide(training.model, frame.text).to_frame()
+    assert set(decided.prediction[decided.review == ""]) == {"cooking", "money"}
+    assert "sport" in decided.prediction.tolist()

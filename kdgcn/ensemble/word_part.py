@@ -87,7 +87,7 @@ class WordScorer(Scorer):
         features, rows = corpus.shared[self._terms_hash]
         return features @ self.weights.take(rows, axis=0).astype(np.float32) + self.bias
 
-# %% ../../nbs/ensemble/620_words.ipynb #101caa0d
+# %% ../../nbs/ensemble/620_words.ipynb #cd6b00c5
 @dataclass(frozen=True)
 class Words(Part):
     "A linear SVM on the TF-IDF of words and pairs of words."
@@ -107,7 +107,10 @@ class Words(Part):
         may_keep = is_word | np.isin(keys, np.unique(pair_keys[common]), assume_unique=True)
         kept = commonest(np.where(may_keep, frequency, 0), MAX_WEIGHTS // training.n_classes)
 
-        solution = training.svm.fit(weight_and_normalise(counts, idf)[:, kept])
+        # A term that is not kept will be unknown at prediction, so it weighs as one here too.
+        as_at_prediction = np.full_like(idf, smooth_idf(1, training.n_labelled))
+        as_at_prediction[kept] = idf[kept]
+        solution = training.svm.fit(weight_and_normalise(counts, as_at_prediction)[:, kept])
         scorer = WordScorer(
             words=tokens.words,
             keys=keys[kept],
