@@ -31,7 +31,7 @@ def test_version_2_files_still_predict_and_review(name, monkeypatch, tmp_path):
         found = model.predict_proba(texts)
         np.testing.assert_allclose(found, expected[name]["probabilities"], atol=1e-3)
         assert decide(model, texts)["review"].tolist() == expected[name]["review"]
-        assert (model.threshold_, model.text_column_) == (0.8125, "Message")
+        assert (model.threshold_, model.text_columns_) == (0.8125, ["Message"])
 
 
 def test_any_damage_is_a_clear_error(write):

@@ -150,7 +150,7 @@ def calibrate(stage: Stage, held_out: Scores, training: Training, rows: np.ndarr
     calibration = fit_platt_scaling(logits, training.targets[rows], training.weights[rows])
     return replace(stage, calibration=calibration)
 
-# %% ../../nbs/ensemble/670_cascade.ipynb #52e0638b
+# %% ../../nbs/ensemble/670_cascade.ipynb #0ebd36df
 def fit_cascade(
     parts: Sequence[Part], held_out: Scores, training: Training
 ) -> tuple[Cascade, np.ndarray]:
@@ -165,6 +165,11 @@ def fit_cascade(
 
     layout = parts_by_stage(parts, training.staged)
     stages = [fit_stage(of_stage, held_out, training) for of_stage in layout]
+    scorers = {part.name: training.scorers[part.name] for part in parts}
+    if len(stages) == 1:
+        at_random = {name: held_out[name][0] for name in stages[0].weights}
+        return Cascade(scorers, stages), stages[0].probabilities(at_random)
+
     last = in_each_split(stages[-1])
     answers = np.empty_like(last[0])
     waiting = np.ones(training.splits.shape, bool)  # (splits, texts)
@@ -183,6 +188,4 @@ def fit_cascade(
             stage = replace(stage, min_confidence=max(thresholds))
             waiting &= found.max(axis=2) < stage.min_confidence
         stages[position] = stage
-
-    scorers = {part.name: training.scorers[part.name] for part in parts}
     return Cascade(scorers, stages), answers

@@ -7,7 +7,7 @@ __all__ = ['MAX_CATEGORY_WORDS', 'MIN_ROWS_PER_VALUE', 'MIN_GROUPS_FOR_VALUE', '
            'is_category', 'find_text_columns', 'CategoryFeatures', 'learn_categories', 'CategoryScorer', 'Categories',
            'with_categories', 'CategoryKernelScorer', 'WithinCategories']
 
-# %% ../../nbs/ensemble/673_categories.ipynb #0e78c6a7
+# %% ../../nbs/ensemble/673_categories.ipynb #b8831792
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,17 +17,9 @@ import numpy as np
 from scipy import sparse
 
 from ..core.records import record
-from kdgcn.ensemble.encoder_part import (
-    MAX_KERNEL_CELLS,
-    MIN_LANDMARKS,
-    Encoder,
-    cost_and_leak,
-    radial_kernel,
-    whitening,
-)
+from .encoder_part import fit_kernel_svm, radial_kernel
 from kdgcn.ensemble.landmarks import (
     Landmarks,
-    draw_landmarks,
     encoder_centres,
     encoder_vectors,
     in_chunks,
@@ -129,7 +121,7 @@ class Categories(Part):
         scorer = CategoryScorer(features, solution.weights, solution.bias)
         return TrainedPart(scorer, solution.held_out)
 
-# %% ../../nbs/ensemble/673_categories.ipynb #39309748
+# %% ../../nbs/ensemble/673_categories.ipynb #d6085011
 CLOSENESS = 2  # κ: a past row of the same category counts e² ≈ 7 times as much as another
 MAX_KERNEL_VALUES = 128  # each widens the vectors, and rarer values have too few rows
 
@@ -182,17 +174,8 @@ class WithinCategories(Part):
         features = learn_categories(training, self.columns, MAX_KERNEL_VALUES)
         vectors = with_categories(training.corpus, centres, features, CLOSENESS)
         vectors = vectors[: training.n_labelled]
-        limit = np.clip(MAX_KERNEL_CELLS // len(vectors), MIN_LANDMARKS, Encoder.max_landmarks)
-        rows = draw_landmarks(vectors, limit, training.seed)
-        landmarks = Landmarks(vectors[rows].astype(np.float16))
-        whiten = whitening(landmarks)
-
-        cost, leak = cost_and_leak(training)
-        cost /= np.exp(CLOSENESS)  # since the kernel is that much larger
-        kernel = radial_kernel(vectors, landmarks)
-        solution = training.svm.fit(kernel, whiten, cost=cost, leak=leak)
-        weights = whiten @ solution.weights
+        landmarks, solution = fit_kernel_svm(vectors, training, kernel_scale=np.exp(CLOSENESS))
         scorer = CategoryKernelScorer(
-            centres, features, CLOSENESS, landmarks, weights, solution.bias
+            centres, features, CLOSENESS, landmarks, solution.weights, solution.bias
         )
         return TrainedPart(scorer, solution.held_out)

@@ -6,7 +6,7 @@
 __all__ = ['MARK', 'MULTIPLIER', 'GRAM_LENGTHS', 'MAX_WORD_LENGTH', 'split_units', 'hash_grams', 'Grams', 'find_grams',
            'CharacterScorer', 'common_unspaced_pairs', 'Characters']
 
-# %% ../../nbs/ensemble/625_characters.ipynb #21c3f1dc
+# %% ../../nbs/ensemble/625_characters.ipynb #afe3a920
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +23,7 @@ from kdgcn.text.features import (
     commonest,
     divide_rows,
     document_frequency,
+    idf_as_stored,
     idf_table,
     in_common_pair,
     smooth_idf,
@@ -153,7 +154,7 @@ class CharacterScorer(Scorer):
         unit_scores = of_units @ self.weights.take(rows, axis=0).astype(np.float32)
         return of_texts @ unit_scores + self.bias
 
-# %% ../../nbs/ensemble/625_characters.ipynb #d5f797a7
+# %% ../../nbs/ensemble/625_characters.ipynb #b88fd8d6
 GRAM_LENGTHS = [3, 4, 5]
 MAX_WORD_LENGTH = 40  # a longer one is a code or an address, and would add hundreds of n-grams
 
@@ -191,7 +192,7 @@ class Characters(Part):
         names, order = sort_names([strings[gram] for gram in kept])
         kept = kept[order]
 
-        of_texts, of_units = grams.tf_idf(idf)
+        of_texts, of_units = grams.tf_idf(idf_as_stored(idf, kept, training.n_labelled))
         solution = training.svm.fit(of_texts, of_units[:, kept])
         scorer = CharacterScorer(
             grams=names,

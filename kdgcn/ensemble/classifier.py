@@ -6,7 +6,7 @@
 __all__ = ['PARTS', 'MAX_CHARACTERS', 'parts_without', 'fit_parts', 'listed_encoders', 'Ensemble', 'for_all_classes', 'shortened',
            'TextClassifier']
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #21968ef1
+# %% ../../nbs/ensemble/690_classifier.ipynb #c372e6c3
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ from .topic_part import Topics
 from .tuned_part import TunedScorer
 from .word_part import Words
 from ..estimator.base import ConceptShare, TextEstimator
-from ..estimator.familiarity import WordFamiliarity
+from ..estimator.familiarity import Read, WordFamiliarity
 from ..estimator.saved_model import Absent
 from ..estimator.targets import indicator, strata
 from ..estimator.training_set import Fit, HeldOut, TrainingSet
@@ -140,7 +140,7 @@ def shortened(texts: list[str], n_columns: int, max_characters: int) -> list[str
         return [text[:max_characters] for text in texts]
     return [join_columns(cell[:max_characters] for cell in split_columns(text)) for text in texts]
 
-# %% ../../nbs/ensemble/690_classifier.ipynb #99aaed76
+# %% ../../nbs/ensemble/690_classifier.ipynb #d7e34dec
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextClassifier(TextEstimator):
     """kdgcn's default model: a weighted sum of parts, as a scikit-learn classifier.
@@ -399,12 +399,11 @@ class TextClassifier(TextEstimator):
     def _probabilities(self, texts: list[str]) -> np.ndarray:
         return self.learned_.probabilities(self._corpus(texts))
 
-    def _assess(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
-        if isinstance(self.familiarity_, WordFamiliarity):
-            return self._probabilities(texts), None
-        corpus = self._corpus(texts)
-        vectors = corpus.vectors(0)  # the corpus keeps them, so the cascade does not encode again
-        return self.learned_.probabilities(corpus), vectors
+    def _assess(self, texts: list[str]) -> tuple[np.ndarray, Read]:
+        corpus = self._corpus(texts)  # it keeps what it works out, so nothing is read twice
+        by_words = isinstance(self.familiarity_, WordFamiliarity)
+        read = corpus.tokens if by_words else corpus.vectors(0)
+        return self.learned_.probabilities(corpus), read
 
     # Explaining
 

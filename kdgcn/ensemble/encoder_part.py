@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_KERNEL_CELLS', 'MAX_LANDMARKS', 'MIN_LANDMARKS', 'JITTER', 'HARD_NEGATIVES', 'SEVERAL_LABELS_COST',
-           'SEVERAL_LABELS_LEAK', 'radial_kernel', 'KernelScorer', 'cholesky_factor', 'whitening', 'cost_and_leak',
-           'fit_kernel_svm', 'Encoder', 'FirstEncoder']
+           'SEVERAL_LABELS_LEAK', 'radial_kernel', 'KernelScorer', 'cholesky_factor', 'cost_and_leak', 'fit_kernel_svm',
+           'Encoder', 'FirstEncoder']
 
 # %% ../../nbs/ensemble/640_encoder.ipynb #be7a920e
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ class KernelScorer(Scorer):
     def _score_vectors(self, vectors: np.ndarray) -> np.ndarray:
         return radial_kernel(vectors, self.landmarks) @ self.weights + self.bias
 
-# %% ../../nbs/ensemble/640_encoder.ipynb #61cb84ae
+# %% ../../nbs/ensemble/640_encoder.ipynb #6c5a4bbd
 MAX_KERNEL_CELLS = 300_000_000  # texts × landmarks in training: 1.2 GB
 MAX_LANDMARKS = 4096
 MIN_LANDMARKS = 256  # however many texts there are
@@ -67,11 +67,6 @@ def cholesky_factor(landmarks: Landmarks) -> np.ndarray:
     among_landmarks = radial_kernel(landmarks.vectors, landmarks)
     among_landmarks[np.diag_indices(len(landmarks))] += JITTER
     return linalg.cholesky(among_landmarks, lower=True)
-
-
-def whitening(landmarks: Landmarks) -> np.ndarray:
-    "R⁻ᵀ, which is (landmarks, landmarks)."
-    return linalg.inv(cholesky_factor(landmarks)).T
 
 
 def cost_and_leak(training: Training) -> tuple[float, float]:

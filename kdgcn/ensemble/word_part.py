@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['count_terms', 'translate_keys', 'WordScorer', 'Words']
 
-# %% ../../nbs/ensemble/620_words.ipynb #13261342
+# %% ../../nbs/ensemble/620_words.ipynb #0efde9f2
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from kdgcn.text.features import (
     MIN_GROUPS_FOR_PAIR,
     commonest,
     document_frequency,
+    idf_as_stored,
     idf_table,
     in_common_pair,
     in_sorted_order,
@@ -87,7 +88,7 @@ class WordScorer(Scorer):
         features, rows = corpus.shared[self._terms_hash]
         return features @ self.weights.take(rows, axis=0).astype(np.float32) + self.bias
 
-# %% ../../nbs/ensemble/620_words.ipynb #cd6b00c5
+# %% ../../nbs/ensemble/620_words.ipynb #10e585dd
 @dataclass(frozen=True)
 class Words(Part):
     "A linear SVM on the TF-IDF of words and pairs of words."
@@ -107,10 +108,8 @@ class Words(Part):
         may_keep = is_word | np.isin(keys, np.unique(pair_keys[common]), assume_unique=True)
         kept = commonest(np.where(may_keep, frequency, 0), MAX_WEIGHTS // training.n_classes)
 
-        # A term that is not kept will be unknown at prediction, so it weighs as one here too.
-        as_at_prediction = np.full_like(idf, smooth_idf(1, training.n_labelled))
-        as_at_prediction[kept] = idf[kept]
-        solution = training.svm.fit(weight_and_normalise(counts, as_at_prediction)[:, kept])
+        idf = idf_as_stored(idf, kept, training.n_labelled)
+        solution = training.svm.fit(weight_and_normalise(counts, idf)[:, kept])
         scorer = WordScorer(
             words=tokens.words,
             keys=keys[kept],

@@ -6,7 +6,7 @@
 __all__ = ['REVIEW_THRESHOLD', 'LABEL_SEPARATOR', 'CHUNK_CHARACTERS', 'CHUNK_PROBABILITIES', 'ConceptShare', 'Result',
            'Assessment', 'TextEstimator']
 
-# %% ../../nbs/estimator/380_base.ipynb #19d48a84
+# %% ../../nbs/estimator/380_base.ipynb #af677b57
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
@@ -25,7 +25,7 @@ from ..core.files import PathLike
 from ..core.model_file import write_state
 from ..core.parallel import chunks_of, parallel_map, workers
 from ..core.records import to_plain
-from .familiarity import Familiarity, learn_by_meaning, learn_by_words
+from .familiarity import Familiarity, Read, learn_by_meaning, learn_by_words
 from .labelling import Labelling, OneLabel, SeveralLabels, learn_several_labels
 from .saved_model import SavedModel, storable_setting
 from kdgcn.estimator.targets import (
@@ -73,7 +73,7 @@ def _seed_from(random_state: Any) -> int:
     check_number("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
 
-# %% ../../nbs/estimator/380_base.ipynb #a2da2cc5
+# %% ../../nbs/estimator/380_base.ipynb #dc2ae58b
 class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     """The base of every kdgcn model.
 
@@ -159,8 +159,8 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
     def concept_shares(self, text: str) -> list[ConceptShare]:
         "What each concept adds to the scores of `text`, which `prepare` has masked."
 
-    def _assess(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
-        "`_probabilities`, and the texts' sentence vectors. Override it if `Fit.vectors` is given."
+    def _assess(self, texts: list[str]) -> tuple[np.ndarray, Read]:
+        "`_probabilities`, and the texts' vectors or tokens. Override it if `Fit.vectors` is given."
         return self._probabilities(texts), None
 
     def _fit_fold(self, data: TrainingSet) -> Fit:
@@ -380,15 +380,6 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         "Whether a text may have any number of labels."
         return isinstance(self.labelling_, SeveralLabels)
 
-    @property
-    def text_column_(self) -> str | None:
-        "The first of `text_columns_`, or None."
-        return next(iter(self.text_columns_), None)
-
-    @text_column_.setter
-    def text_column_(self, heading: str | None) -> None:
-        self.text_columns_ = [] if heading is None else [heading]
-
     def texts_of(self, X: Any) -> list[str]:
         "A checked string for each text or row of `X`, with the columns that the model reads."
         return rows_as_texts(X, self.text_columns_, self.n_columns_)
@@ -454,9 +445,9 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _assess_chunk(self, texts: list[str]) -> Assessment:
         texts = self.prepare(texts)
-        probabilities, vectors = self._assess(texts)
+        probabilities, read = self._assess(texts)
         confidence = self.labelling_.confidence(probabilities)
-        unfamiliar = self.familiarity_.unfamiliar(texts, confidence, vectors)
+        unfamiliar = self.familiarity_.unfamiliar(texts, confidence, read)
         return Assessment(self._finish(probabilities, texts), unfamiliar)
 
     def _finish(self, probabilities: np.ndarray, texts: list[str]) -> np.ndarray:

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_WEIGHTS', 'MIN_GROUPS_FOR_PAIR', 'with_values', 'sum_of_squares', 'sublinear_tf', 'document_frequency',
-           'smooth_idf', 'divide_rows', 'weight_and_normalise', 'unit_rows', 'commonest', 'idf_table', 'weight_table',
-           'sort_names', 'in_sorted_order', 'in_common_pair']
+           'smooth_idf', 'divide_rows', 'weight_and_normalise', 'unit_rows', 'commonest', 'idf_table', 'idf_as_stored',
+           'weight_table', 'sort_names', 'in_sorted_order', 'in_common_pair']
 
 # %% ../../nbs/text/145_features.ipynb #68407fc0
 from copy import copy
@@ -61,7 +61,7 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return vectors / (lengths + np.float32(1e-9))[:, None]
 
-# %% ../../nbs/text/145_features.ipynb #76844599
+# %% ../../nbs/text/145_features.ipynb #6fe8504f
 MAX_WEIGHTS = 20_000_000  # in one table: 40 MB
 
 
@@ -74,6 +74,13 @@ def commonest(frequency: np.ndarray, limit: int) -> np.ndarray:
 def idf_table(idf: np.ndarray, n_texts: int) -> np.ndarray:
     "`idf`, followed by the IDF of an unknown feature."
     return np.append(idf, smooth_idf(1, n_texts))
+
+
+def idf_as_stored(idf: np.ndarray, kept: np.ndarray, n_texts: int) -> np.ndarray:
+    "`idf` as prediction will see it: a feature that is not `kept` weighs as an unknown one."
+    stored = np.full_like(idf, smooth_idf(1, n_texts))
+    stored[kept] = idf[kept]
+    return stored
 
 
 def weight_table(weights: np.ndarray) -> np.ndarray:
