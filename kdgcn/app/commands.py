@@ -111,7 +111,7 @@ def _retarget(model: TextEstimator, options: Namespace) -> None:
         promise = set_targets(model, options.target_accuracy, _recall(options))
         print(promise, file=sys.stderr)
 
-# %% ../../nbs/app/894_commands.ipynb #67a191a7
+# %% ../../nbs/app/894_commands.ipynb #a55aadf3
 def _is_model_file(path: PathLike) -> bool:
     if not Path(path).is_file():
         return False
@@ -136,7 +136,9 @@ def train(options: Namespace) -> None:
     )
     model.save(options.output)
     print(f"{training}\nSaved {options.output}, trained on all the rows.", flush=True)
-    if options.report:
+    if options.report and training.held_out_rows is None:
+        print(f"Did not write {options.report}: a report needs a score, and so more labelled rows.")
+    elif options.report:
         kdgcn.write_report(training, options.report, options.output, options.file)
         remember_output(options.report, "report")
         print(f"Wrote {options.report}.")
