@@ -38,7 +38,7 @@ def run_commands(block):
     "Run a block of shell. Plain `kdgcn` commands run in this process, which saves their imports."
     lines = block.replace("\\\n", "").splitlines()
     lines = [line for line in lines if not SET_UP.match(line)]
-    if all(re.fullmatch(r"(kdgcn [^|<>&;$*]*)?", line) for line in lines):
+    if all(re.fullmatch(r"""(kdgcn ([^|<>&;$*]|";"|';')*)?""", line) for line in lines):
         for line in filter(None, lines):
             assert run(shlex.split(line, comments=True)[1:]) == 0, line
     else:
