@@ -74,7 +74,8 @@ def test_every_route_gives_one_answer(staged, tmp_path):
 def test_an_explanation_is_of_the_stage_that_answered(staged):
     Capitals.asked.clear()
     easy = explain(staged, EASY)
-    assert easy.words[0].name == "c1" and "bayes" in easy.parts and not Capitals.asked
+    assert easy.words[0].name == "c1" and "bayes" in easy.parts
+    assert Capitals.asked == [EASY]  # once, to say whether it is familiar, and none of its variants
     hard = explain(staged, HARD)
     assert any("encoder" in part for part in hard.parts) and hard.summary()["parts"] == hard.parts
     assert hard.confidence == pytest.approx(staged.predict_proba([HARD]).max(), abs=1e-5)
