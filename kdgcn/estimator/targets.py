@@ -60,14 +60,14 @@ def strata(targets: np.ndarray) -> np.ndarray:
     rarest = rarest_first[targets[:, rarest_first].argmax(axis=1)]
     return np.where(targets.any(axis=1), rarest, targets.shape[1])
 
-# %% ../../nbs/estimator/351_targets.ipynb #9cbe8da2
+# %% ../../nbs/estimator/351_targets.ipynb #558318a5
 def is_matrix(labels: Any) -> bool:
     "Whether `labels` has a column for each class: an array, a DataFrame, or rows of 0 and 1."
     if isinstance(labels, list) and labels and isinstance(labels[0], list):
         width = len(labels[0])
         rows_match = all(isinstance(row, list) and len(row) == width for row in labels)
         return width > 1 and rows_match and all(cell in (0, 1) for row in labels for cell in row)
-    shape = getattr(labels, "shape", ())
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 

@@ -48,7 +48,7 @@ def count_columns(texts: Sequence[str]) -> int:
     counts = {text.count(SEPARATOR) for text in texts}
     return 1 + counts.pop() if len(counts) == 1 else 1
 
-# %% ../../nbs/text/115_columns.ipynb #e6cb68b6
+# %% ../../nbs/text/115_columns.ipynb #e1c3a361
 def headings_of(table: Any) -> list[str]:
     "The headings of a DataFrame, if they are all names. Anything else has none."
     headings = list(getattr(table, "columns", []))
@@ -73,7 +73,7 @@ def has_cells(table: Any) -> bool:
     "Whether `table` has rows of several cells, and not a string for each row."
     if isinstance(table, list):
         return len(table) > 0 and isinstance(table[0], list | tuple)
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 
