@@ -89,7 +89,7 @@ PLAN = {
     ],
 }
 
-# %% ../../nbs/experiments/840_plan.ipynb #e28ea754
+# %% ../../nbs/experiments/840_plan.ipynb #a1c2194a
 NO_ENCODER = {"encoder": None}
 NO_UNLABELED = {"unlabeled": False}
 FEW = {"per_class": 20}
@@ -97,8 +97,7 @@ OTHER_LANGUAGES = ("thucnews-zh", "tweets-de")
 
 PLAN |= {
     "default": [
-        *runs("default", [*BENCHMARKS, *OTHER_LANGUAGES], 1),
-        *runs("default", [*BENCHMARKS, *OTHER_LANGUAGES], 3, NO_ENCODER),
+        *runs("default", [*BENCHMARKS, *OTHER_LANGUAGES], 1, {}, NO_ENCODER),
     ],
     "few": [
         *runs("default", [*FEW_LABEL_SETS, "mr", "trec"], 5, FEW, FEW | NO_UNLABELED),
@@ -114,7 +113,7 @@ PLAN |= {
     "setfit": runs("setfit", FEW_LABEL_SETS, 5, FEW),
 }
 
-# %% ../../nbs/experiments/840_plan.ipynb #25248edd
+# %% ../../nbs/experiments/840_plan.ipynb #d3329427
 PROTOCOL = {"protocol": True}
 
 PLAN["short"] = [
@@ -124,5 +123,5 @@ PLAN["short"] = [
     *runs(
         "kdgcn", ["short/snippets", "short/ohsumed"], 10, PROTOCOL | SEPARATE | {"edges": "wc+l"}
     ),
-    *runs("ecka", SHORT_SETS, 3, PROTOCOL),
+    *runs("ecka", SHORT_SETS, 2, PROTOCOL),
 ]
