@@ -133,12 +133,12 @@ def part_of_mr() -> Benchmark:
     return replace(data, train_texts=texts, train_labels=[data.train_labels[row] for row in rows])
 
 
-def in_float32(model: TextClassifier) -> TextClassifier:
-    """The same model, but its tuned encoder predicts without rounding to int8."""
+def in_int8(model: TextClassifier) -> TextClassifier:
+    """The same model, but its tuned encoder predicts in int8."""
     cascade = model.learned_.cascade
     scorer = cascade.scorers[TUNED]
-    exact = replace(scorer, encoder=replace(scorer.encoder, precision="float32"))
-    cascade = replace(cascade, scorers=cascade.scorers | {TUNED: exact})
+    rounded = replace(scorer, encoder=replace(scorer.encoder, precision="int8"))
+    cascade = replace(cascade, scorers=cascade.scorers | {TUNED: rounded})
     changed = copy(model)
     changed.learned_ = replace(model.learned_, cascade=cascade)
     return changed
@@ -152,7 +152,7 @@ def our_point(name: str, data: Benchmark, **settings: Any) -> dict[str, Any]:
     costs = {"seconds": processor_seconds() - start, "minutes allowed": settings.get("minutes")}
     point = {"model": name, **tested(model, data), **costs, **choices_of(model)}
     if point["kept"] and settings["minutes"] == CURVE_MINUTES[-1]:
-        point["accuracy in float32"] = tested(in_float32(model), data)["accuracy"]
+        point["accuracy in int8"] = tested(in_int8(model), data)["accuracy"]
     return point
 
 

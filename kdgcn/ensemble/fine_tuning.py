@@ -33,7 +33,7 @@ from .tuning_budget import Budget
 from ..estimator.training_set import HeldOut
 from ..text.language import Language
 
-# %% ../../nbs/ensemble/688_fine_tuning.ipynb #2f5943f6
+# %% ../../nbs/ensemble/688_fine_tuning.ipynb #057034ea
 MIN_LABELS = 200  # with fewer, the held-out rows cannot tell whether tuning has helped
 MIN_HELD_OUT = 20
 EXPORT_PIECES = 30_000  # converting an encoder takes as long as reading this many word pieces
@@ -65,12 +65,12 @@ class FineTuning:
         self.budget = Budget(minutes)
         self.large = None
         if isinstance(fine_tune, str | os.PathLike):
-            self.small = SentenceEncoder(fine_tune, device)
+            self.small = SentenceEncoder(fine_tune, device, precision="float32")
         elif not isinstance(fine_tune, bool | np.bool_):
             raise InputError(f"fine_tune must be True, a name or a folder, not {fine_tune!r}")
         elif language.is_english:
             self.small = SentenceEncoder(MINILM, device)
-            self.large = SentenceEncoder(ROBERTA, device)
+            self.large = SentenceEncoder(ROBERTA, device, precision="float32")
         else:
             self.small = SentenceEncoder(MULTILINGUAL, device)
 
