@@ -60,7 +60,8 @@ class FineTuning:
     """
 
     def __init__(self, fine_tune: Any, minutes: Any, language: Language, device: str) -> None:
-        if minutes is not None and not (isinstance(minutes, Real) and 0 < float(minutes) < inf):
+        is_duration = isinstance(minutes, Real) and 0 < float(minutes) < inf
+        if minutes is not None and not is_duration:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}")
         self.budget = Budget(minutes)
         self.large = None
