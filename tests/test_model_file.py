@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import MAKERS
 from safetensors.numpy import save
@@ -32,6 +33,16 @@ def test_version_2_files_still_predict_and_review(name, monkeypatch, tmp_path):
         np.testing.assert_allclose(found, expected[name]["probabilities"], atol=1e-3)
         assert decide(model, texts)["review"].tolist() == expected[name]["review"]
         assert (model.threshold_, model.text_columns_) == (0.8125, ["Message"])
+
+
+@pytest.mark.parametrize("name", ["kdgcn", "views", "columns", "codebook", "tuned"])
+def test_version_3_files_still_predict_and_review(name):
+    expected = json.loads((RELEASED / "expected-v3.json").read_text())[name]
+    rows = pd.DataFrame(expected["rows"]) if name == "columns" else expected["rows"]
+    model = load(RELEASED / f"v3-{name}.kdgcn")
+    # Encoders in int8 magnify the differences between processors.
+    np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=0.02)
+    assert list(decide(model, rows)["review"]) == expected["review"]
 
 
 def test_any_damage_is_a_clear_error(write):
