@@ -5,6 +5,7 @@ OMP_NUM_THREADS=1. The frozen encoders read each text once, and every fit is cha
 """
 
 import re
+from concurrent.futures import ProcessPoolExecutor
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -116,13 +117,17 @@ def choices_of(model: TextClassifier) -> dict[str, Any]:
     return choices
 
 
+def rows_of(name: str) -> list[dict[str, Any]]:
+    """The rows of every seed of one data set."""
+    seeds = range(3 if name in WITH_THREE_SEEDS else 1)
+    return [row for seed in seeds for row in frozen_and_tuned(name, seed)]
+
+
 def fine_tuning() -> Rows:
-    """Every data set with one seed, and then two more seeds on some."""
-    for name in SETS:
-        yield from frozen_and_tuned(name, seed=0)
-    for seed in (1, 2):
-        for name in WITH_THREE_SEEDS:
-            yield from frozen_and_tuned(name, seed)
+    """Every data set, each in a new process so that none inherits another's memory."""
+    with ProcessPoolExecutor(max_workers=1, max_tasks_per_child=1) as processes:
+        for rows in processes.map(rows_of, SETS):
+            yield from rows
 
 
 def part_of_mr() -> Benchmark:
@@ -133,27 +138,13 @@ def part_of_mr() -> Benchmark:
     return replace(data, train_texts=texts, train_labels=[data.train_labels[row] for row in rows])
 
 
-def in_int8(model: TextClassifier) -> TextClassifier:
-    """The same model, but its tuned encoder predicts in int8."""
-    cascade = model.learned_.cascade
-    scorer = cascade.scorers[TUNED]
-    rounded = replace(scorer, encoder=replace(scorer.encoder, precision="int8"))
-    cascade = replace(cascade, scorers=cascade.scorers | {TUNED: rounded})
-    changed = copy(model)
-    changed.learned_ = replace(model.learned_, cascade=cascade)
-    return changed
-
-
 def our_point(name: str, data: Benchmark, **settings: Any) -> dict[str, Any]:
     """The classifier with `settings`. A budget of minutes counts processor time here."""
     start = processor_seconds()
     with patch.object(Budget, "clock", processor_seconds):
         model = new_model(seed=0, **settings).fit(data.train_texts, data.train_labels)
     costs = {"seconds": processor_seconds() - start, "minutes allowed": settings.get("minutes")}
-    point = {"model": name, **tested(model, data), **costs, **choices_of(model)}
-    if point["kept"] and settings["minutes"] == CURVE_MINUTES[-1]:
-        point["accuracy in int8"] = tested(in_int8(model), data)["accuracy"]
-    return point
+    return {"model": name, **tested(model, data), **costs, **choices_of(model)}
 
 
 def baseline_point(name: str, data: Benchmark, train: Any, **settings: Any) -> dict[str, Any]:

@@ -27,7 +27,8 @@ from kdgcn.ensemble.parts import Corpus, Training
 from kdgcn.ensemble.tuned_part import TUNED, TunedScorer, split_rows
 from kdgcn.ensemble.tuning_budget import Budget
 from kdgcn.ensemble.tuning_choice import Candidate, probe
-from kdgcn.ensemble.tuning_loop import Labels, tune
+from kdgcn.ensemble.tuning_loop import Head, Labels, tune
+from kdgcn.estimator.labelling import learn_several_labels
 from kdgcn.text.language import choose_language
 
 FILLERS = [a + b + c for a in "bdfgklmn" for b in "aeiou" for c in "prstv"]
@@ -173,6 +174,24 @@ def test_several_labels_and_columns(tiny):
     rows, truth = table(200, seed=1)
     assert model.learned_.cascade.scorers[TUNED].columns == [1, 0]
     assert np.mean(model.predict(rows) == truth) > 0.95
+
+
+def test_a_head_starts_at_the_shares_of_several_labels():
+    truth = np.random.default_rng(0).random((2000, 3)) < [0.5, 0.1, 0.01]
+    vectors = torch.randn(20, 8)
+    head = Head(vectors, Labels(truth, np.ones(2000), n_classes=3))
+    np.testing.assert_allclose(head(vectors)[0].sigmoid().detach(), truth.mean(axis=0), atol=1e-3)
+
+
+def test_thresholds_of_several_labels_use_the_rows_that_were_taught():
+    random = np.random.default_rng(0)
+    frozen = random.beta(0.3, [2, 10], (3000, 2))
+    truth = random.random((3000, 2)) < frozen
+    held_out = np.where(np.arange(3000)[:, None] < 50, frozen, np.nan)
+
+    of_all = learn_several_labels(frozen, truth).thresholds
+    assert not np.allclose(learn_several_labels(held_out, truth).thresholds, of_all, atol=0.01)
+    assert (learn_several_labels(held_out, truth, stand_in=frozen).thresholds == of_all).all()
 
 
 def test_the_cascade_spares_the_tuned_part_the_easy_texts(tiny, monkeypatch):

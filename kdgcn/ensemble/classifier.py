@@ -231,10 +231,12 @@ class TextClassifier(TextEstimator):
         summary = ""
         folds = np.full(n_labelled, -1)
         probabilities = None
+        frozen = None
         if not self.codebook or min(n_labelled, data.has_examples.sum()) >= 2:
             trained = self._fit_cascade(training, data.n_columns, tuning)
             cascade = trained.cascade
             summary = trained.summary
+            frozen = trained.frozen
             folds, of_examples = trained.held_out
             probabilities = for_all_classes(of_examples, data.has_examples)
         elif tuning:
@@ -259,6 +261,8 @@ class TextClassifier(TextEstimator):
             tuning_summary=summary,
         )
         fit = Fit(learned, held_out=HeldOut(folds, probabilities))
+        if frozen is not None and codebook is None:
+            fit = replace(fit, stand_in=for_all_classes(frozen, data.has_examples))
 
         # The texts are encoded already, so what else needs their vectors is done here.
         if corpus.encoders and len(corpus):

@@ -46,6 +46,7 @@ class Tuned:
     cascade: Cascade
     held_out: HeldOut
     summary: str  # a sentence on what became of it
+    frozen: np.ndarray | None = None  # if it was kept, the held-out probabilities without it
 
 
 def in_words(seconds: float) -> str:
@@ -125,6 +126,7 @@ class FineTuning:
             cascade=Cascade(cascade.scorers | {TUNED: scorer}, stages),
             held_out=HeldOut(folds, of_held),
             summary=f"{tuned}, so only the {len(held):,} rows that were kept from it are scored.",
+            frozen=probabilities,
         )
 
     def _train(

@@ -62,7 +62,7 @@ RIDGE_PENALTIES = (0.1, 0.3, 1, 3, 10)
 def probe(encoder: TunableEncoder, labels: Labels, rows: np.ndarray) -> tuple[float, Head]:
     "The untuned encoder's held-out error on the texts `rows`, and a new head for its vectors."
     vectors = encoder.read(rows)
-    head = Head(vectors, labels.n_classes)
+    head = Head(vectors, labels)
     standardised = head.standardise(vectors).cpu().numpy()
     wanted = indicator(labels.targets[rows], labels.n_classes).astype(float)
     ridge = RidgeCV(RIDGE_PENALTIES).fit(standardised, wanted, labels.weights[rows])

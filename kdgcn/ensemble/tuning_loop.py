@@ -38,6 +38,14 @@ class Labels:
             losses = of_each.sum(dim=1)
         return losses @ torch.as_tensor(self.weights[rows]).to(losses)
 
+    def first_logits(self) -> np.ndarray:
+        "The logits (classes,) to start from: with several labels, each class's log-odds."
+        if self.targets.ndim == 1:
+            return np.zeros(self.n_classes)
+        n_with = self.targets.sum(axis=0)
+        n_without = len(self.targets) - n_with
+        return np.log((n_with + 1) / (n_without + 1))
+
 # %% ../../nbs/ensemble/682_tuning_loop.ipynb #f5b0477f
 HEAD_SCALE = 10  # so that weights of about 1/10 can give confident logits
 
@@ -45,12 +53,12 @@ HEAD_SCALE = 10  # so that weights of about 1/10 can give confident logits
 class Head(nn.Module):
     "A linear layer on standardised vectors. It takes μ and σ from `vectors` (texts, dimensions)."
 
-    def __init__(self, vectors: Tensor, n_classes: int) -> None:
+    def __init__(self, vectors: Tensor, labels: Labels) -> None:
         super().__init__()
         self.centre = vectors.mean(dim=0)
         self.spread = (vectors - self.centre).norm(dim=1).mean().clamp(min=1e-3)  # never 0
-        self.weights = nn.Parameter(vectors.new_zeros(vectors.shape[1], n_classes))
-        self.bias = nn.Parameter(vectors.new_zeros(n_classes))
+        self.weights = nn.Parameter(vectors.new_zeros(vectors.shape[1], labels.n_classes))
+        self.bias = nn.Parameter(vectors.new_tensor(labels.first_logits()))
 
     def standardise(self, vectors: Tensor) -> Tensor:
         "(z - μ) / σ."

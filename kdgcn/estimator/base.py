@@ -245,7 +245,7 @@ class TextEstimator(ClassifierMixin, BaseEstimator, ABC):
         if targets.ndim == 2:
             assert fit.held_out is not None, "a model that takes tables must give Fit.held_out"
             held_out = fit.held_out.probabilities
-            model.labelling_ = learn_several_labels(held_out, targets, is_matrix(y))
+            model.labelling_ = learn_several_labels(held_out, targets, is_matrix(y), fit.stand_in)
         model.familiarity_, model.held_out_unfamiliar_ = model._learn_familiarity(tokens, data, fit)
         model.threshold_ = REVIEW_THRESHOLD
         model.review_ = None

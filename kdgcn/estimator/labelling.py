@@ -112,6 +112,13 @@ def best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
     return min(float(probabilities[likeliest_first[f1.argmax()]]), MAX_THRESHOLD)
 
 
+def _thresholds(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    "For each class, the mean of its own best threshold and that of all the classes."
+    of_each = np.array([best_threshold(p, truth) for p, truth in zip(probabilities.T, targets.T)])
+    of_all = best_threshold(probabilities.ravel(), targets.ravel())
+    return (of_each + of_all) / 2
+
+
 def _calibration(log_odds: np.ndarray, right: np.ndarray) -> list[float]:
     "a and b, from a logistic regression of which sets were `right`."
     signs = np.where(right, 1, -1)
@@ -125,16 +132,21 @@ def _calibration(log_odds: np.ndarray, right: np.ndarray) -> list[float]:
 
 
 def learn_several_labels(
-    held_out: np.ndarray, targets: np.ndarray, as_matrix: bool = False
+    held_out: np.ndarray,
+    targets: np.ndarray,
+    as_matrix: bool = False,
+    stand_in: np.ndarray | None = None,
 ) -> SeveralLabels:
-    "The rule that suits the `held_out` probabilities (texts, classes). Rows of NaN are left out."
-    scored = ~np.isnan(held_out).any(axis=1)
-    held_out = held_out[scored]
-    targets = targets[scored]
-    of_each = np.array([best_threshold(p, truth) for p, truth in zip(held_out.T, targets.T)])
-    of_all = best_threshold(held_out.ravel(), targets.ravel())
-    rule = SeveralLabels((of_each + of_all) / 2, as_matrix)
+    """The rule that suits the `held_out` probabilities (texts, classes). Rows of NaN are left out.
 
-    right = is_right(rule.choose(held_out), targets)
-    slope, intercept = _calibration(rule.log_odds(held_out), right)
+    `stand_in` has a similar model's held-out probabilities. They fill those rows for the
+    thresholds, since a rare class needs every example.
+    """
+    filled = held_out if stand_in is None else np.where(np.isnan(held_out), stand_in, held_out)
+    scored = ~np.isnan(filled).any(axis=1)
+    rule = SeveralLabels(_thresholds(filled[scored], targets[scored]), as_matrix)
+
+    scored = ~np.isnan(held_out).any(axis=1)
+    right = is_right(rule.choose(held_out[scored]), targets[scored])
+    slope, intercept = _calibration(rule.log_odds(held_out[scored]), right)
     return replace(rule, slope=slope, intercept=intercept)

@@ -74,6 +74,8 @@ class Fit:
     # From a sentence encoder, if it has one: (texts, dimensions). If the unlabelled texts' vectors
     # follow, those texts count as familiar too.
     vectors: np.ndarray | None = None
+    # If `held_out` covers few rows: held-out probabilities of all rows, from a similar model.
+    stand_in: np.ndarray | None = None
 
 # %% ../../nbs/estimator/353_training_set.ipynb #792c5bba
 def with_given_groups(duplicates: np.ndarray, given: Any) -> np.ndarray:
