@@ -15,7 +15,7 @@ from sklearn.metrics import precision_score, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from benchmarks.timing import Rows, in_new_process, seconds
+from benchmarks.timing import Rows, seconds
 from kdgcn import KDGCNClassifier, load_benchmark
 from kdgcn.core.metrics import scores
 from kdgcn.core.training import CLASS_WEIGHT_POWERS, validation_split
@@ -134,13 +134,6 @@ def pmi() -> Rows:
         }
 
 
-def cold_runs() -> Rows:
-    "The time and peak memory of one of the paper's runs, in a new process."
-    for name in PAPER_SETS:
-        code = f"from kdgcn.app.cli import run; assert run(['reproduce', '{name}', '--seeds', '1']) == 0"
-        yield {"dataset": name, **in_new_process(code)}
-
-
 def table4() -> Rows:
     "The sizes of the paper's data sets, after its preprocessing."
     for name in PAPER_SETS:
@@ -209,4 +202,4 @@ def class_weight_cost() -> Rows:
         }
 
 
-JOBS = [gcn, pmi, cold_runs, table4, rare_class, class_weight_cost]
+JOBS = [gcn, pmi, table4, rare_class, class_weight_cost]

@@ -1,167 +1,119 @@
-"""Every job through both interfaces, on generated texts, from a hundred of them to a million."""
+"""Every feature through both interfaces, on generated texts, from 200 of them to a million."""
 
-from functools import partial
+import shlex
+from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from benchmarks.generated import generate, write_generated
-from benchmarks.timing import MEASURED, Rows, in_new_process, seconds
-from kdgcn import KDGCNClassifier, explain, load
-from kdgcn.knowledge import BuiltinParser, WordNetLinker
+from benchmarks import generated
+from benchmarks.timing import Rows, in_new_process
+from kdgcn import load
 
-SIZES = (100, 10_000, 100_000)
-MODELS = {
-    "no encoder": ["--encoder", "none"],
-    "KDGCN": ["--model", "kdgcn"],
-    "default": [],
-    "ECKA": ["--model", "ecka"],
+SIZES = (200, 5000)
+
+
+class Feature(NamedTuple):
+    """Something to time: a kind of table, and the options of `kdgcn train` for it."""
+
+    table: Callable[[int, int], pd.DataFrame]  # from a number of rows and a seed
+    options: str = ""
+
+
+FEATURES = {
+    "default": Feature(generated.plain),
+    "no encoder": Feature(generated.plain, "--encoder none"),
+    "near-duplicates": Feature(generated.near_duplicates),
+    "three columns": Feature(generated.columns, "--text subject --text text --text channel"),
+    "several labels": Feature(generated.several_labels, "--label-separator ';'"),
+    "20 rows a class": Feature(generated.many_classes),
+    "codebook alone": Feature(generated.unlabelled, "--codebook '{folder}/codebook.csv'"),
+    "KDGCN": Feature(generated.plain, "--model kdgcn"),
+    "KDGCN, views": Feature(generated.plain, "--model kdgcn --views separate"),
+    "fine-tuning": Feature(generated.plain, "--fine-tune --minutes 1"),
 }
 
-# One process gives two times: the whole command's, and that of the Python call that does its work.
-# For the second, `fit` and `audit` are wrapped so that they note the time of their first call.
+# One process gives two times: the whole command's, and that of the Python calls that do its work.
+# For the second, `fit` and `assess` are wrapped so that they note how long each call takes.
 COMMAND = """
 import time
 
-import kdgcn
 from kdgcn.app.cli import run
+from kdgcn.estimator.base import TextEstimator
 
-arguments = {arguments!r}
-result = {{}}
+result = {{"fit": [], "assess": []}}
 
-def time_first_call(owner, name):
-    work = getattr(owner, name)
+def note_times(name):
+    work = getattr(TextEstimator, name)
 
     def timed(*positional, **keywords):
-        import torch  # importing it is no part of the call's time
-
         start = time.perf_counter()
         value = work(*positional, **keywords)
-        result.setdefault(name, time.perf_counter() - start)
+        result[name].append(time.perf_counter() - start)
         return value
 
-    setattr(owner, name, timed)
+    setattr(TextEstimator, name, timed)
 
-if arguments[0] in ("train", "audit"):
-    from kdgcn.estimator.base import TextEstimator
-
-    time_first_call(TextEstimator, "fit")
-    time_first_call(kdgcn, "audit")
-assert run(arguments) == 0
+note_times("fit")
+note_times("assess")
+assert run({arguments!r}) == 0
+result["processor s"] = time.process_time()
 """
 
 
-def command(*arguments: Any) -> dict[str, float]:
+def command(*arguments: Any) -> dict[str, Any]:
     """Run `kdgcn ARGUMENTS` in a new process, and return its times and its peak memory."""
     words = [str(argument) for argument in arguments]
     return in_new_process(COMMAND.format(arguments=words))
 
 
-def warm_up_texts() -> list[str]:
-    """A few other texts, for a first call that loads whatever is loaded on first use."""
-    texts, _ = generate(100, seed=2)
-    return texts
-
-
-def time_interfaces(options: list[str], size: int, folder: Path) -> dict[str, float]:
-    """Seconds for each job, with the model that `options` choose, on `size` texts."""
-    labelled = write_generated(folder / "labelled.csv", size, seed=0)
-    new = write_generated(folder / "new.csv", size, seed=1)
-    new_texts, _ = generate(size, seed=1)
-    saved = folder / "model.kdgcn"
-
-    trained = command("train", labelled, "-o", saved, *options)
-    audited = command("audit", labelled, *options)
-    predicted = command("predict", saved, new, "-o", folder / "out.csv")
-    explained = command("explain", saved, new_texts[0])
-
-    model = load(saved)
-    model.predict(warm_up_texts())
-    predict_all = seconds(partial(model.predict, new_texts), repeats=1)
-    predict_one = [seconds(partial(model.predict, [text]), repeats=1) for text in new_texts[:50]]
-    explain_one = [seconds(partial(explain, model, text), repeats=1) for text in new_texts[:5]]
+def time_feature(feature: Feature, size: int) -> dict[str, float]:
+    """Seconds to train with `feature` on `size` rows, and to predict as many new ones."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        generated.codebook().to_csv(folder / "codebook.csv", index=False)
+        feature.table(size, 0).to_csv(folder / "old.csv", index=False)
+        feature.table(size, 1).to_csv(folder / "new.csv", index=False)
+        saved = folder / "model.kdgcn"
+        options = shlex.split(feature.options.format(folder=folder))
+        trained = command("train", folder / "old.csv", "-o", saved, *options)
+        predicted = command("predict", saved, folder / "new.csv", "-o", folder / "out.csv")
     return {
-        "fit": trained["fit"],
-        "load": seconds(partial(load, saved)),
-        "predict all": predict_all,
-        "predict one": median(predict_one),
-        "explain": median(explain_one),
-        "audit": audited["audit"],
+        "fit": trained["fit"][0],
+        "assess": sum(predicted["assess"]),
         "kdgcn train": trained["seconds"],
         "kdgcn predict": predicted["seconds"],
-        "kdgcn explain": explained["seconds"],
-        "kdgcn audit": audited["seconds"],
+        "train GB": trained["peak GB"],
     }
 
 
-def interfaces() -> Rows:
-    """Seconds for each job, from Python and from the command.
-
-    This takes over an hour, so it keeps the rows that its file already has.
-    """
-    path = MEASURED / "interfaces.csv"
-    stored = {}
-    if path.exists():
-        for row in pd.read_csv(path).to_dict("records"):
-            stored[row["model"], row["texts"]] = row
-
-    for size in SIZES:
-        for name, options in MODELS.items():
-            if (name, size) in stored:
-                yield stored[name, size]
-                continue
-            with TemporaryDirectory() as scratch:
-                times = time_interfaces(options, size, Path(scratch))
-            yield {"model": name, "texts": size, **times}
-
-
-def graph_steps() -> Rows:
-    """Seconds for the steps of KDGCN's fit that come before training."""
-    steps = {
-        "parsing": BuiltinParser(),
-        "linking": WordNetLinker().link,
-        "the whole graph": KDGCNClassifier().build_graph,
-    }
-    for step in steps.values():
-        step(warm_up_texts())
-    for size in SIZES:
-        texts, _ = generate(size, seed=0)
-        times = {name: seconds(partial(step, texts), repeats=1) for name, step in steps.items()}
-        yield {"texts": size, **times}
+def features() -> Rows:
+    """Seconds for each feature, from Python and from the command, small and large."""
+    for name, feature in FEATURES.items():
+        for size in SIZES:
+            yield {"feature": name, "rows": size, **time_feature(feature, size)}
 
 
 def million() -> Rows:
-    """Train and predict with no encoder, on 100,000 texts and on a million.
-
-    Both files are predicted by the smaller model, so that only the number of rows differs.
-    """
-    sizes = (100_000, 1_000_000)
-    test_texts, test_labels = generate(10_000, seed=1)
+    """Train with no encoder on a million texts, and predict a million others."""
+    size = 1_000_000
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        smaller_model = folder / f"{sizes[0]}.kdgcn"
-        for size in sizes:
-            saved = folder / f"{size}.kdgcn"
-            labelled = write_generated(folder / "labelled.csv", size, seed=0)
-            trained = command("train", labelled, "-o", saved, "--encoder", "none")
-
-            new = write_generated(folder / "new.csv", size, seed=2)
-            predict = partial(command, "predict", smaller_model, new, "-o")
-            one_job = predict(folder / f"{size}-one.csv")
-            two_jobs = predict(folder / f"{size}-two.csv", "--jobs", 2)
-            yield {
-                "texts": size,
-                "accuracy": 100 * load(saved).score(test_texts, test_labels),
-                "fit s": trained["fit"],
-                "kdgcn train s": trained["seconds"],
-                "train GB": trained["peak GB"],
-                "kdgcn predict s": one_job["seconds"],
-                "predict GB": one_job["peak GB"],
-                "with --jobs 2, s": two_jobs["seconds"],
-            }
+        saved = folder / "model.kdgcn"
+        generated.plain(size, seed=0).to_csv(folder / "old.csv", index=False)
+        generated.unlabelled(size, seed=2).to_csv(folder / "new.csv", index=False)
+        trained = command("train", folder / "old.csv", "-o", saved, "--encoder", "none")
+        predicted = command("predict", saved, folder / "new.csv", "-o", folder / "out.csv")
+        yield {
+            "texts": size,
+            "accuracy": 100 * load(saved).score(*generated.generate(10_000, seed=1)),
+            "train, processor s": trained["processor s"],
+            "train GB": trained["peak GB"],
+            "predict, processor s": predicted["processor s"],
+            "predict GB": predicted["peak GB"],
+        }
 
 
-JOBS = [interfaces, graph_steps, million]
+JOBS = [features, million]

@@ -11,6 +11,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from kdgcn.core.files import cache_folder
+
 MEASURED = Path(__file__).parents[1] / "results" / "measured"
 Rows = Iterator[dict[str, Any]]  # what a job yields
 
@@ -35,11 +37,13 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
 
 
 def in_new_process(code: str, **variables: str) -> dict[str, float]:
-    """Run `code` in a new Python process, with an empty cache and these environment variables.
+    """Run `code` in a new Python process, with these environment variables.
 
-    Return its "seconds" and its "peak GB", and whatever it put in a dictionary named `result`.
+    Its cache is empty but for the encoders' exports, which a machine makes only once. Return its
+    "seconds" and its "peak GB", and whatever it put in a dictionary named `result`.
     """
     with TemporaryDirectory() as cache:
+        (Path(cache) / "exports").symlink_to(cache_folder("exports"))
         environment = {**os.environ, "KDGCN_CACHE": cache, **variables}
         command = [sys.executable, "-c", code + REPORT]
         start = time.perf_counter()

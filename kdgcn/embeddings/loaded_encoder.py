@@ -99,7 +99,7 @@ class EncoderRecipe:
         return encoder
 
 # %% ../../nbs/embeddings/307_loaded_encoder.ipynb #60f65e03
-MAX_TUNED_EXPORTS = 8  # about 1 GB, if they are of RoBERTa
+MAX_TUNED_EXPORTS = 8  # about 4 GB, if they are of RoBERTa
 
 
 def _drop_old_tuned_exports(folder: Path) -> None:
