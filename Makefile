@@ -41,10 +41,11 @@ test: $(VENV)/.dev
 	&& $(BIN)/nbdev_test --n_workers 2 && $(BIN)/pytest -q -n 2
 
 # Run the notebooks and store their outputs, which are what the site shows.
+# The destination is absolute, because the guides change their working folder.
 NOTEBOOKS ?= $(wildcard nbs/*.ipynb nbs/*/*.ipynb)
 outputs: $(VENV)/.dev
 	for nb in $(NOTEBOOKS); do \
-	(cd $$(dirname $$nb) && nb=$$(basename $$nb) && $(BIN)/exec_nb $$nb --dest $$nb --exc_stop) || exit 1; done
+	(cd $$(dirname $$nb) && nb=$$(basename $$nb) && $(BIN)/exec_nb $$nb --dest "$$PWD/$$nb" --exc_stop) || exit 1; done
 	$(BIN)/nbdev_clean
 
 docs: $(VENV)/.dev
